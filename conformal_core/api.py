@@ -1,0 +1,61 @@
+"""The public names, each of which is reached as `conformal_core.NAME`."""
+
+from conformal_core.batch import Tracks
+from conformal_core.capital import martingale
+from conformal_core.compiled import helper, kernel, summing_helper
+from conformal_core.interfaces import (
+    AnytimeMeasure,
+    BettingFunction,
+    Likelihood,
+    NonconformityMeasure,
+    Scores,
+    Setting,
+    Taxonomy,
+)
+from conformal_core.parameters import array, flag, integer, number, numbers
+from conformal_core.ranks import online_p_values, random_key
+from conformal_core.registry import hookimpl, register
+from conformal_core.specs import component, resolve
+from conformal_core.storage import load
+from conformal_core.streams.monitor import Alarm, Monitor, Trace
+from conformal_core.tracks.classifier import TrackClassifier
+from conformal_core.tracks.results import Prediction, TrackResult
+from conformal_core.types import Bools, ConformalError, Floats, Ints, State
+
+__all__ = [
+    "Alarm",
+    "AnytimeMeasure",
+    "BettingFunction",
+    "Bools",
+    "ConformalError",
+    "Floats",
+    "Ints",
+    "Likelihood",
+    "Monitor",
+    "NonconformityMeasure",
+    "Prediction",
+    "Scores",
+    "Setting",
+    "State",
+    "Taxonomy",
+    "Trace",
+    "TrackClassifier",
+    "TrackResult",
+    "Tracks",
+    "array",
+    "component",
+    "flag",
+    "helper",
+    "hookimpl",
+    "integer",
+    "kernel",
+    "load",
+    "martingale",
+    "number",
+    "numbers",
+    "online_p_values",
+    "random_key",
+    "register",
+    "resolve",
+    "summing_helper",
+]

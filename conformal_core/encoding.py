@@ -1,0 +1,105 @@
+"""Python values as JSON, with arrays, plugins and users' models held by reference."""
+
+import datetime
+import math
+import uuid
+import zipfile
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from conformal_core import specs
+from conformal_core.interfaces import Component
+from conformal_core.registry import registry
+from conformal_core.types import ConformalError
+
+# Types that ids, labels and groups come in, and how to read each back from its `str`.
+AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "float": (float, float),
+    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "uuid": (uuid.UUID, uuid.UUID),
+}
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.arrays: list[Any] = []
+        self.models: list[Any] = []
+
+    def encode(self, value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
+        if type(value) in (str, int, bool, type(None)) or (
+            type(value) is float and math.isfinite(value)
+        ):
+            return value
+        if isinstance(value, list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, tuple):
+            return {"$": "tuple", "items": self.encode(list(value))}
+        if isinstance(value, dict):
+            if all(type(key) is str and key != "$" for key in value):
+                return {key: self.encode(item) for key, item in value.items()}
+            return {"$": "dict", "items": self.encode([list(pair) for pair in value.items()])}
+        if isinstance(value, bytes):
+            return {"$": "bytes", "text": value.hex()}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            self.arrays.append(stored := value.astype(value.dtype.newbyteorder("<"), copy=False))
+            number = len(self.arrays) - 1
+            return {"$": "array", "number": number, "dtype": stored.dtype.str, "shape": value.shape}
+        if isinstance(value, Component) and (entry := registry().entry_of(type(value))):
+            parameters = self.encode(specs.parameters_of(value))
+            described = {"name": entry.qualified, "kind": entry.kind, "version": entry.version}
+            return {"$": "plugin", **described, "parameters": parameters}
+        for tag, (kind, _) in AS_TEXT.items():
+            if isinstance(value, kind):
+                return {"$": tag, "text": str(value)}
+        if not any(model is value for model in self.models):
+            self.models.append(value)
+        number = next(number for number, model in enumerate(self.models) if model is value)
+        return {"$": "model", "number": number, "type": type(value).__name__}
+
+
+class Decoder:
+    def __init__(self, archive: zipfile.ZipFile, models: Sequence[Any]) -> None:
+        self.archive = archive
+        self.models = list(models)
+        self.unread = set(archive.namelist())
+
+    def decode(self, value: Any) -> Any:
+        match value:
+            case list():
+                return [self.decode(item) for item in value]
+            case {"$": "tuple", "items": items}:
+                return tuple(self.decode(items))
+            case {"$": "dict", "items": items}:
+                return dict(self.decode(items))
+            case {"$": "bytes", "text": text}:
+                return bytes.fromhex(text)
+            case {"$": "array", "number": number, "dtype": dtype, "shape": shape}:
+                self.unread.remove(name := f"arrays/{number}")  # once each, or size has no limit
+                return np.frombuffer(self.archive.read(name), dtype).reshape(shape).copy()
+            case {"$": "plugin", "name": name, "kind": kind, "parameters": parameters}:
+                return specs.build(self._plugin(name, kind), [], self.decode(parameters))
+            case {"$": "model", "number": number, "type": kind}:
+                if number >= len(self.models) or type(self.models[number]).__name__ != kind:
+                    raise ConformalError(
+                        f"a {kind} could not be stored without pickle. Pass it again, as item "
+                        f"{number} of load(path, models=[...])."
+                    )
+                return self.models[number]
+            case {"$": tag, "text": text}:
+                return AS_TEXT[tag][1](text)
+            case dict():
+                return {key: self.decode(item) for key, item in value.items()}
+        return value
+
+    def _plugin(self, name: str, kind: str) -> type:
+        try:
+            return registry().find(name, kind).plugin
+        except ConformalError as error:
+            package, _, short = name.partition(".")
+            failed = (why for who, why in registry().failures.items() if who.startswith(package))
+            cause = next(failed, "Install or register it first.")
+            raise ConformalError(f'it needs the plugin "{short}" from {package}. {cause}') from error

@@ -1,0 +1,98 @@
+"""Validate what users pass in, once, and make a private copy of it."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conformal_core.batch import Tracks
+from conformal_core.interfaces import NonconformityMeasure, Taxonomy
+from conformal_core.types import ConformalError, Floats, Ints, blame, name_of
+
+
+def as_floats(values: Any, place: Callable[[int], str] = "position {}".format) -> Floats:
+    """Finite numbers as (n,) or (n, features). One column becomes (n,)."""
+    if np.ma.isMaskedArray(values):
+        values = values.astype(np.float64).filled(np.nan)
+    try:
+        given = np.asarray(values if hasattr(values, "__len__") else list(values))
+    except (TypeError, ValueError) as error:
+        raise ConformalError(f"Expected numbers, or rows of equal length: {error}") from error
+    if given.ndim not in (1, 2) or (given.ndim == 2 and given.shape[1] == 0 < len(given)):
+        raise ConformalError(f"Expected numbers, or rows of numbers, not shape {given.shape}.")
+    if given.dtype.kind not in "biuf":
+        cells = np.asarray(values if given.dtype.kind in "US" else given, object)
+        given = np.vectorize(_float_or_nan, otypes=[float])(cells)
+    else:
+        cells = given
+    floats = np.array(given, np.float64, order="C")
+    if not (finite := np.isfinite(floats)).all():
+        where = tuple(np.argwhere(~finite)[0])
+        column = f", column {where[1]}" if len(where) > 1 else ""
+        raise ConformalError(f"{place(where[0])}{column}: {cells[where]} is not a finite number.")
+    return floats[:, 0] if floats.shape[1:] == (1,) else floats
+
+
+def _float_or_nan(cell: Any) -> float:
+    try:
+        return np.nan if isinstance(cell, str | bytes | complex) else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
+
+
+def as_list(items: Any, count: int, what: str) -> list[Any]:
+    """`count` plain Python objects, with None for each kind of missing value."""
+    if isinstance(items, str) or not hasattr(items, "__iter__"):
+        raise ConformalError(f"Expected a list of {what}, not {items!r:.80}.")
+    listed = items.tolist() if hasattr(items, "tolist") else list(items)
+    if len(listed) != count:
+        raise ConformalError(f"Expected {count} {what}, but got {len(listed)}.")
+    if set(map(type, listed)) <= {int, str, type(None)}:
+        return listed
+    return [plain(item) for item in listed]
+
+
+def plain(item: Any) -> Any:
+    """A numpy scalar as a Python one, and NaN or pandas' NA as None."""
+    item = item.item() if isinstance(item, np.generic) else item
+    if not isinstance(item, Hashable):
+        raise ConformalError(f"{item!r:.80} cannot be a label, a group or an id.")
+    return None if type(item).__name__ == "NAType" or item != item else item
+
+
+def as_tags(items: Any, count: int, what: str) -> NDArray[Any] | None:
+    """Labels or groups for a plugin, none of them missing."""
+    if items is None:
+        return None
+    listed = as_list(items, count, what)
+    if None in listed:
+        raise ConformalError(f"position {listed.index(None)}: one of the {what} is missing.")
+    is_numeric = set(map(type, listed)) <= {int, float, bool}
+    return np.array(listed) if is_numeric else np.fromiter(listed, object, count)
+
+
+def check_accepts(measure: NonconformityMeasure, *inputs: str) -> None:
+    if not set(inputs) & set(measure.accepts):
+        raise ConformalError(
+            f'The measure "{name_of(type(measure))}" takes {" or ".join(measure.accepts)}, '
+            f"not {' or '.join(inputs)}."
+        )
+
+
+def categorize(
+    taxonomy: Taxonomy, tracks: Tracks, labels: NDArray[Any] | None, codes: dict[Any, int]
+) -> Ints:
+    """Each track's category as a small integer. New categories are added to `codes`."""
+    try:
+        categories = np.asarray(taxonomy.categories(tracks, labels))
+        if categories.shape != (len(tracks),):
+            raise ConformalError(f"it returned shape {categories.shape}, not ({len(tracks)},).")
+        listed = categories.tolist()
+        for category in dict.fromkeys(listed):
+            if category != category:
+                raise ConformalError("it returned NaN as a category.")
+            codes.setdefault(category, len(codes))
+    except Exception as error:
+        raise blame(taxonomy, error) from error
+    return np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))

@@ -1,0 +1,176 @@
+"""The four kinds of plugin. Each is a frozen attrs class whose methods take batches."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conformal_core.batch import Tracks
+from conformal_core.types import Bools, ConformalError, Floats, Ints, State
+
+
+class Component:
+    """What all plugins share. The name is the class's in snake case, unless `name` is set."""
+
+    __slots__ = ()
+
+    @classmethod
+    def example(cls) -> Self:
+        """The instance that `conformal plugins check` tries. Override it if defaults won't do."""
+        return cls()
+
+
+class Likelihood(Component, ABC):
+    """The law of one measurement."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def log_density(self, values: Floats) -> Floats:
+        """(m,) or (m, features) -> (m,). Minus infinity where the density is zero."""
+
+    @property
+    def features(self) -> int | None:
+        """How many numbers make one measurement; None for any count."""
+        return 1
+
+    def quantile(self, levels: Floats) -> Floats:
+        """Optional: the inverse of the distribution function."""
+        raise NotImplementedError
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """Optional: `size` independent draws. Comes free with `quantile`."""
+        return self.quantile(rng.random(size))
+
+    def fit(self, values: Floats) -> Self:
+        """Optional: a copy fitted to `values`."""
+        raise NotImplementedError
+
+    def fit_classes(self, tracks: Tracks, labels: Ints) -> list[Self]:
+        """One fitted copy for each label 0, 1, ... Override it to fit the classes jointly."""
+        owners = np.repeat(labels, tracks.lengths)
+        return [self.fit(tracks.values[owners == label]) for label in range(labels.max() + 1)]
+
+    @classmethod
+    def log_densities(cls, likelihoods: Sequence[Self], values: Floats) -> Sequence[Floats]:
+        """`log_density` for several of this class. Override it if they can share work."""
+        return [likelihood.log_density(values) for likelihood in likelihoods]
+
+
+class Scores(NamedTuple):
+    """What a measure returns if it may stop before a track ends. Each field is (tracks,)."""
+
+    values: Floats
+    measurements: Ints
+    decided: Bools
+
+
+class NonconformityMeasure(Component, ABC):
+    """How strange a track is for a candidate label. A stream's observation is a track of one.
+
+    `accepts` holds any of "values" (a stream of numbers), "vectors" (a stream of rows) and
+    "tracks". Set `stops_early` if `score` returns `Scores` that later measurements cannot alter.
+    """
+
+    __slots__ = ()
+    accepts: ClassVar[tuple[str, ...]] = ("values", "tracks")
+    stops_early: ClassVar[bool] = False
+
+    @abstractmethod
+    def score(self, tracks: Tracks, label: int) -> Floats | Scores:
+        """One score a track; larger is stranger. `label` counts from 0, and is 0 in a stream."""
+
+    def fit(self, tracks: Tracks, labels: Ints) -> Self:
+        """Optional: a copy fitted to tracks that are set apart and never ranked."""
+        raise NotImplementedError
+
+    def interpret(self, kind: str, likelihoods: Sequence[Likelihood]) -> str:
+        """Optional: turn the kind of a change in the scores into the kind in the data."""
+        return kind
+
+
+class AnytimeMeasure(NonconformityMeasure):
+    """A measure whose score is the largest evidence so far, so a label can be dropped early."""
+
+    __slots__ = ()
+    accepts = ("tracks",)
+    stops_early = True
+    horizon: int  # measurements past this many are never read
+
+    @abstractmethod
+    def evidence(self, tracks: Tracks, label: int) -> Floats:
+        """The evidence against `label` after each measurement, from that one and earlier ones."""
+
+    def score(self, tracks: Tracks, label: int) -> Floats:
+        head = tracks.head(self.horizon)
+        return np.maximum.reduceat(self.evidence(head, label), head.offsets[:-1])
+
+
+class Taxonomy(Component, ABC):
+    """Which scores are ranked together. The guarantee holds within each category.
+
+    Set `needs_whole_track` if a category can change while a track goes on.
+    """
+
+    __slots__ = ()
+
+    @abstractmethod
+    def categories(self, tracks: Tracks, labels: NDArray[Any] | None) -> NDArray[Any]:
+        """One number, text or tuple for each track and its candidate (or observed) label."""
+
+    @property
+    def needs_whole_track(self) -> bool:
+        return False
+
+
+class Setting(NamedTuple):
+    """What a betting function is told before the first p-value.
+
+    `renewing` is true under CUSUM and Shiryaev-Roberts, which add fresh capital at every
+    step, so that none need be held back for later. `goal` is the capital that raises an alarm
+    under Ville's rule, so that none need be won beyond it.
+    """
+
+    measure: NonconformityMeasure
+    likelihoods: tuple[Likelihood, ...] = ()
+    renewing: bool = False
+    goal: float = math.inf
+
+    def before_and_after(self) -> tuple[Likelihood, Likelihood]:
+        """The two likelihoods, or an error that asks for them."""
+        if len(self.likelihoods) != 2:
+            raise ConformalError("it needs likelihoods=(before, after), or --before and --after.")
+        return self.likelihoods[0], self.likelihoods[1]
+
+    def score(self, values: Floats) -> Floats:
+        """The scores that the monitor would give to `values`."""
+        return np.asarray(self.measure.score(Tracks(values, None, self.likelihoods), 0))
+
+
+class BettingFunction(Component, ABC):
+    """A density on [0, 1] for each p-value, chosen from the earlier p-values alone."""
+
+    __slots__ = ()
+
+    def start(self, setting: Setting) -> State:
+        """Optional: the first state, a dict of numeric arrays."""
+        return {}
+
+    @abstractmethod
+    def bet(self, p_values: Floats, state: State) -> tuple[Floats, State]:
+        """The natural log of each betting factor, and the next state. Leave `state` unchanged."""
+
+
+KINDS: dict[str, type[Component]] = {
+    "likelihood": Likelihood,
+    "measure": NonconformityMeasure,
+    "taxonomy": Taxonomy,
+    "betting": BettingFunction,
+}
+
+
+def learns(measure: NonconformityMeasure) -> bool:
+    return type(measure).fit is not NonconformityMeasure.fit

@@ -1,0 +1,246 @@
+"""Online ranks in O(log n): one counted B-tree for each category, in one pool of rows.
+
+A leaf is one row of scores in no order. A branch is two rows: the lowest score of each child
+and the count of scores before it, then the children's rows. Spare places hold infinity, so a
+search compares a whole row at once and never branches.
+"""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from conformal_core.compiled import helper
+from conformal_core.types import Floats, Ints
+
+LEAF = 64
+FAN = 32
+LARGEST = 1e300  # scores are clamped to this, which leaves infinity free to mark spare places
+ROOT, HEIGHT, TOTAL = range(3)  # columns of `roots`; its last row holds these two instead:
+SIZE, USED = range(2)
+
+Tree = tuple[Floats, Any, Floats, Ints]  # scores and categories by arrival, nodes, roots
+
+
+class Bag:
+    """Scores by category, in order of arrival and indexed by rank.
+
+    A bag only grows. Its owner records how many scores count, and `tree` forgets any beyond
+    that, so work that was abandoned halfway leaves no mark.
+    """
+
+    def __init__(self, scores: Floats | None = None, categories: Ints | None = None) -> None:
+        self._tree = _allocate(0, 1)
+        if scores is not None and categories is not None:
+            self._tree = _build(scores, categories)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bag, self.contents(self._tree[3][-1, SIZE])
+
+    def contents(self, size: int) -> tuple[Floats, Ints]:
+        """The first `size` scores and their categories, in order of arrival."""
+        return self._tree[0][:size], self._tree[1][:size].astype(np.int64)
+
+    def tree(self, size: int, extra: int, categories: int, expected: int = 0) -> Tree:
+        """The arrays that kernels work on: the first `size` scores, and room for `extra`.
+
+        `expected` is how many may follow soon, so that they need not be copied again.
+        """
+        scores, _, _, roots = tree = self._tree
+        if roots.item(-1, SIZE) != size:
+            scores, _, _, roots = self._tree = tree = _build(*self.contents(size))
+        if size + extra > len(scores) or categories >= len(roots):
+            self._tree = tree = _grow(tree, size + max(extra, min(expected, 15 * size)), categories)
+        return tree
+
+
+def random_key(seed: int, purpose: str) -> int:
+    """A key for `uniform` that shares nothing with a user's generator of the same seed."""
+    digest = hashlib.sha256(f"conformal_core/{purpose}/{seed}".encode()).digest()
+    return int.from_bytes(digest[:8], "little") >> 2
+
+
+def online_p_values(scores: Floats, key: int) -> Floats:
+    """The smoothed p-value of each score among those up to it. `key` selects the smoothing."""
+    p_values = np.empty(len(scores))
+    tree = _allocate(len(scores), 1)
+    rank(*tree, scores, np.zeros(len(scores), np.int64), key, p_values)
+    return p_values
+
+
+def _allocate(capacity: int, categories: int) -> Tree:
+    # Nodes are at least half full, apart from each category's root and first leaf.
+    leaves = capacity // (LEAF // 2)
+    rows = leaves + 2 * leaves // (FAN // 2 - 1) + 3 * categories + 4
+    memory = np.empty(rows * LEAF + 8)
+    aligned = -memory.ctypes.data % 64 // 8  # a row that straddles cache lines is slower to scan
+    return (
+        np.empty(capacity),
+        np.empty(capacity, np.uint16 if categories <= 2**16 else np.uint32),
+        memory[aligned : aligned + rows * LEAF].reshape(rows, LEAF),
+        np.zeros((categories + 1, 3), np.int64),
+    )
+
+
+def _grow(old: Tree, capacity: int, categories: int) -> Tree:
+    def enough(needed: int, present: int, step: int) -> int:
+        return present if needed <= present else max(needed, present + present // 8 + step)
+
+    size, used, _ = old[3][-1]
+    new = _allocate(enough(capacity, len(old[0]), 256), enough(categories, len(old[3]) - 1, 1))
+    for target, source, count in zip(new, old, (size, size, used, len(old[3]) - 1), strict=True):
+        target[:count] = source[:count]
+    new[3][-1] = old[3][-1]
+    return new
+
+
+def _build(scores: Floats, categories: Ints) -> Tree:
+    tree = _allocate(len(scores), int(categories.max(initial=0)) + 1)
+    if len(scores):
+        rank(*tree, scores.copy(), categories, 0, np.empty(len(scores)))
+    return tree
+
+
+@helper
+def uniform(key: int) -> float:
+    """A draw on (0, 1] that depends on `key` alone (the SplitMix64 mixer)."""
+    bits = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53
+
+
+@helper
+def rank(
+    log: Floats, logged: Any, nodes: Floats, roots: Ints,
+    scores: Floats, categories: Ints, key: int, p_values: Floats,
+) -> None:  # fmt: skip
+    """Add each score to its category and write its smoothed p-value there."""
+    for i in range(len(scores)):
+        score, category = clamp(scores[i]), categories[i]
+        at_most, ties = insert(log, logged, nodes, roots, score, category)
+        total = roots[category, TOTAL]
+        p_values[i] = (total - 1 - at_most + uniform(key + i) * (ties + 1)) / total
+
+
+@helper
+def clamp(score: float) -> float:
+    return LARGEST if score > LARGEST else -LARGEST if score < -LARGEST else score
+
+
+@helper
+def count_below(nodes: Floats, roots: Ints, score: float, category: int) -> float:
+    """How many of the category's scores are less than `score`."""
+    row, count = roots[category, ROOT], 0.0
+    if roots[category, TOTAL] == 0:
+        return count
+    for _ in range(roots[category, HEIGHT]):
+        child = -1
+        for j in range(nodes.shape[1] // 2):
+            child += nodes[row, j] < score
+        count += nodes[row, FAN + child]
+        row = np.int64(nodes[row + 1, child])
+    below = 0
+    for j in range(nodes.shape[1]):
+        below += nodes[row, j] < score
+    return count + below
+
+
+@helper
+def insert(
+    log: Floats, logged: Any, nodes: Floats, roots: Ints, score: float, category: int
+) -> tuple[float, float]:
+    """Add a clamped score. Returns the counts of earlier ones at most it, and equal to it."""
+    if roots[category, TOTAL] == 0 or nodes[roots[category, ROOT], FAN - 1] < np.inf:
+        _add_root(nodes, roots, category)
+    row, at_most, lowest = roots[category, ROOT], 0.0, -np.inf
+    for height in range(roots[category, HEIGHT], 0, -1):
+        child = -1
+        for j in range(nodes.shape[1] // 2):
+            child += nodes[row, j] <= score
+        if nodes[np.int64(nodes[row + 1, child]), LEAF - 1 if height == 1 else FAN - 1] < np.inf:
+            _split(nodes, roots, row, child, height == 1)
+            child += nodes[row, child + 1] <= score
+        for j in range(nodes.shape[1] // 2):
+            nodes[row, FAN + j] += 1.0 if j > child else 0.0
+        at_most += nodes[row, FAN + child]
+        lowest = nodes[row, child]
+        row = np.int64(nodes[row + 1, child])
+    tally = 0  # three counts in one pass: less than, at most, and present
+    for j in range(nodes.shape[1]):
+        here = nodes[row, j]
+        tally += (here < score) + ((here <= score) << 8) + ((here < np.inf) << 16)
+    nodes[row, tally >> 16] = score
+    log[roots[-1, SIZE]], logged[roots[-1, SIZE]] = score, category
+    roots[-1, SIZE] += 1
+    roots[category, TOTAL] += 1
+    at_most += tally >> 8 & 255
+    if lowest == score:  # its equals may run on into earlier leaves
+        return at_most, at_most - count_below(nodes, roots, score, category)
+    return at_most, float((tally >> 8 & 255) - (tally & 255))
+
+
+@helper
+def _new_node(nodes: Floats, roots: Ints, is_leaf: bool) -> int:
+    row: int = roots[-1, USED]
+    roots[-1, USED] += 1 if is_leaf else 2
+    for j in range(LEAF):
+        nodes[row, j] = np.inf
+    return row
+
+
+@helper
+def _add_root(nodes: Floats, roots: Ints, category: int) -> None:
+    is_empty = roots[category, TOTAL] == 0
+    child = _new_node(nodes, roots, is_empty) if is_empty else roots[category, ROOT]
+    root = _new_node(nodes, roots, category < 0)
+    nodes[root, 0], nodes[root, FAN], nodes[root + 1, 0] = -np.inf, 0.0, child
+    roots[category, ROOT] = root
+    roots[category, HEIGHT] += 1
+
+
+@helper
+def _split(nodes: Floats, roots: Ints, parent: int, child: int, is_leaf: bool) -> None:
+    """Move the upper half of a full child into a new sibling."""
+    left = np.int64(nodes[parent + 1, child])
+    right = _new_node(nodes, roots, is_leaf)
+    if is_leaf:
+        lowest, kept = _share_leaf(nodes, left, right), LEAF / 2
+    else:
+        lowest, kept = nodes[left, FAN // 2], nodes[left, FAN + FAN // 2]
+        for j in range(FAN // 2):
+            moved = FAN // 2 + j
+            nodes[right, j], nodes[left, moved] = nodes[left, moved], np.inf
+            nodes[right, FAN + j] = nodes[left, FAN + moved] - kept
+            nodes[right + 1, j] = nodes[left + 1, moved]
+    for j in range(FAN - 1, child + 1, -1):
+        nodes[parent, j] = nodes[parent, j - 1]
+        nodes[parent, FAN + j] = nodes[parent, FAN + j - 1]
+        nodes[parent + 1, j] = nodes[parent + 1, j - 1]
+    nodes[parent, child + 1] = lowest
+    nodes[parent, FAN + child + 1] = nodes[parent, FAN + child] + kept
+    nodes[parent + 1, child + 1] = right
+
+
+@helper
+def _share_leaf(nodes: Floats, left: int, right: int) -> float:
+    """Divide a full leaf at its median, which is returned."""
+    median, below = 0.0, 0
+    for i in range(LEAF):
+        median, below, at_most = nodes[left, i], 0, 0
+        for j in range(nodes.shape[1]):
+            below += nodes[left, j] < median
+            at_most += nodes[left, j] <= median
+        if below <= LEAF // 2 < at_most:
+            break
+    kept, moved, ties_kept = 0, 0, LEAF // 2 - below
+    for j in range(LEAF):
+        score = nodes[left, j]
+        stays = (score < median) | ((score == median) & (ties_kept > 0))
+        ties_kept -= score == median
+        nodes[left, kept] = nodes[right, moved] = score
+        kept += stays
+        moved += not stays
+    for j in range(LEAF // 2, LEAF):
+        nodes[left, j] = nodes[right, j] = np.inf
+    return median

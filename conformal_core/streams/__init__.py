@@ -1,0 +1,1 @@
+"""Monitoring streams: `Monitor`, and the parts that only it uses."""

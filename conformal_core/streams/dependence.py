@@ -1,0 +1,74 @@
+"""Remove serial dependence from scores, with an autoregression fitted to earlier ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_core.compiled import helper
+from conformal_core.types import Floats, Ints
+
+WINDOW = 4096  # the most scores that a fit uses
+HIGHEST_ORDER = 8
+
+
+class Whitener(NamedTuple):
+    coefficients: Floats  # for lags 1, 2, ...
+    centres: Floats  # each category's mean
+    fitted_on: int
+    recent: Floats  # the latest scores, less their centres
+
+    def apply(self, scores: Floats, categories: Ints) -> tuple[Floats, "Whitener"]:
+        """The residuals of the next scores, and the whitener that follows them."""
+        joined = np.concatenate([self.recent, scores - self.centres.take(categories, mode="clip")])
+        residuals = np.empty(len(scores))
+        _subtract_forecasts(joined, self.coefficients, residuals)
+        return residuals, Whitener(*self[:3], joined[-WINDOW:].copy())
+
+    def latest(self, categories: Ints) -> Floats:
+        """The latest scores as they came, one for each of `categories`."""
+        return self.recent[-len(categories) :] + self.centres.take(categories, mode="clip")
+
+
+def fit_whitener(scores: Floats, categories: Ints) -> Whitener:
+    """Fit by least squares, with the order that the Bayesian information criterion prefers."""
+    values, centres = centred(scores, categories)
+    highest = min(HIGHEST_ORDER, 1 + len(values) // 32)
+    coefficients = np.zeros(1)
+    if len(values) > 2:
+        lagged = np.lib.stride_tricks.sliding_window_view(standardized(values), highest + 1)[:, ::-1]
+        products = np.einsum("ti,tj->ij", lagged, lagged) + 1e-9 * np.eye(highest + 1)
+        fits = [
+            np.linalg.solve(products[1 : order + 1, 1 : order + 1], products[1 : order + 1, 0])
+            for order in range(1, highest + 1)
+        ]
+
+        def criterion(fit: Floats) -> float:
+            left = max(products[0, 0] - fit @ products[1 : len(fit) + 1, 0], 1e-9)
+            return float(len(lagged) * np.log(left) + len(fit) * np.log(len(lagged)))
+
+        coefficients = min(fits, key=criterion)
+    return Whitener(coefficients, centres, len(scores), np.empty(0))
+
+
+def centred(scores: Floats, categories: Ints) -> tuple[Floats, Floats]:
+    """Scores less their category's mean, with the few wildest pulled in; and those means."""
+    trimmed = min(1 + len(scores) // 40, (len(scores) - 1) // 2)
+    low, high = np.sort(scores)[[trimmed, -1 - trimmed]]
+    tame = scores.clip(low, high)
+    centres = np.bincount(categories, tame) / np.maximum(np.bincount(categories), 1)
+    return tame - centres[categories], centres
+
+
+def standardized(values: Floats) -> Floats:
+    """Values scaled to at most 1 in size, so that their squares cannot overflow."""
+    return values / (np.abs(values).max() or 1.0)
+
+
+@helper
+def _subtract_forecasts(values: Floats, coefficients: Floats, residuals: Floats) -> None:
+    first = len(values) - len(residuals)
+    for i in range(first, len(values)):
+        residual = values[i]
+        for lag in range(1, min(len(coefficients), i) + 1):
+            residual -= coefficients[lag - 1] * values[i - lag]
+        residuals[i - first] = residual

@@ -1,0 +1,149 @@
+"""One column of a stream, from score to alarm.
+
+A `Lane` is never changed: each step returns a new one, so abandoned work leaves no mark.
+"""
+
+import math
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from conformal_core.capital import SHIRYAEV_ROBERTS, gamble
+from conformal_core.interfaces import BettingFunction
+from conformal_core.ranks import LARGEST, Bag, rank
+from conformal_core.streams import dependence, diagnosis
+from conformal_core.streams.dependence import Whitener
+from conformal_core.streams.diagnosis import Finding
+from conformal_core.types import Floats, Ints, State
+
+TRUSTED = 500  # scores, for a whitener's fit
+ROUGH_SHARE = 0.7
+
+
+class Reference(NamedTuple):
+    """The scores that new ones are ranked against."""
+
+    bag: Bag
+    due: int  # the size at which the bag is next thinned or its whitener refitted
+    sampled: int = 0  # how many of the bag's first scores are a random sample, not a run
+    earlier_scores: Floats = np.empty(0)  # the run just before the last thinning
+    earlier_categories: Ints = np.empty(0, np.int64)
+
+
+@attrs.define(eq=False)
+class Lane:
+    reference: Reference
+    size: int
+    whitener: Whitener | None
+    bets: State
+    capital: float  # natural logs
+    statistic: float
+    restarted: bool
+
+    def history(self) -> tuple[Floats, Ints]:
+        """The latest consecutive scores and their categories."""
+        bag, _, sampled, earlier_scores, earlier_categories = self.reference
+        scores, categories = bag.contents(self.size)
+        return (
+            np.concatenate([earlier_scores, scores[sampled:]])[-diagnosis.WINDOW :],
+            np.concatenate([earlier_categories, categories[sampled:]])[-diagnosis.WINDOW :],
+        )
+
+
+@attrs.frozen(eq=False)
+class Game:
+    """The rules that all the lanes of one monitor play by."""
+
+    betting: BettingFunction
+    opening: State
+    rule: int
+    memory: int
+    decorrelate: bool
+
+    def open(self, whitener: Whitener | None = None, restarted: bool = False) -> Lane:
+        """A lane with an empty bag and unit capital."""
+        reference = Reference(Bag(), self._due(whitener))
+        statistic = -LARGEST if self.rule == SHIRYAEV_ROBERTS else 0.0
+        return Lane(reference, 0, whitener, self.opening, 0.0, statistic, restarted)
+
+    def step(
+        self, lane: Lane, scores: Floats, categories: Ints,
+        known: int, key: int, threshold: float, expected: int = 0,
+    ) -> tuple[Lane, Floats, Floats, bool]:  # fmt: skip
+        """Rank and bet on the scores, which must not pass `due`, or stop at the threshold.
+
+        Returns the next lane, the p-values and log10 capitals of the scores that were taken,
+        and whether the threshold was reached. `known` is the number of categories.
+        """
+        reference, whitener, count = lane.reference, lane.whitener, len(scores)
+        ranked = scores
+        if whitener is not None:
+            ranked, whitener = whitener.apply(scores.clip(-LARGEST, LARGEST), categories)
+        p_values = np.empty(count)
+        log, logged, nodes, roots = reference.bag.tree(lane.size, count, known, expected)
+        rank(log, logged, nodes, roots, ranked, categories, key, p_values)
+        path, bets, capital, statistic, crossing = gamble(
+            self.betting, lane.bets, p_values, lane.capital, lane.statistic, self.rule, threshold
+        )
+        if 0 <= crossing < count - 1:  # wind back what came after the crossing
+            count = crossing + 1
+            p_values, path = p_values[:count], path[:count]
+            if lane.whitener is not None:
+                head = scores[:count].clip(-LARGEST, LARGEST)
+                whitener = lane.whitener.apply(head, categories[:count])[1]
+            bets = self.betting.bet(p_values, lane.bets)[1]
+        lane = Lane(reference, lane.size + count, whitener, bets, capital, statistic, lane.restarted)
+        if lane.size >= reference.due:
+            lane = self._thin(lane, key + count) if lane.size >= self.memory else self._refit(lane)
+        return lane, p_values, path, crossing >= 0
+
+    def explain(self, lane: Lane, key: int) -> Finding:
+        """Why the lane reached the threshold. Positions count back from 0, the latest score."""
+        scores, categories = lane.history()
+        if lane.whitener is not None and lane.whitener.fitted_on < TRUSTED:
+            # A rough fit leaves dependence behind, so a change must show against a fresh one.
+            categories = categories[-dependence.WINDOW :]
+            scores = lane.whitener.latest(categories)
+        past = lane.restarted, lane.whitener is not None
+        change, first, last, kind = diagnosis.diagnose(scores, categories, key, *past)
+        latest = len(scores) - 1
+        return Finding(change - latest, first - latest, last - latest, kind)
+
+    def go_on_with_residuals(self, lane: Lane, since: int) -> Lane:
+        """Fresh capital, and a bag of the residuals of the last `since` scores."""
+        whitened = self._refit(lane, max(since, 8))
+        return attrs.evolve(
+            self.open(whitened.whitener, lane.restarted),
+            reference=whitened.reference,
+            size=whitened.size,
+        )
+
+    def _refit(self, lane: Lane, most: int = dependence.WINDOW) -> Lane:
+        most = min(most, dependence.WINDOW, self.memory - 1)
+        scores, categories = (part[-most:] for part in lane.history())
+        if lane.whitener is not None:
+            scores = lane.whitener.latest(categories)
+        fitted = dependence.fit_whitener(scores, categories)
+        if len(scores) < TRUSTED:  # a rough fit may have swallowed steps, so take only part of it
+            fitted = fitted._replace(coefficients=fitted.coefficients * ROUGH_SHARE)
+        residuals, whitener = fitted.apply(scores, categories)
+        skipped = len(whitener.coefficients)  # these had too few scores before them to forecast
+        bag = Bag(residuals[skipped:], categories[skipped:])
+        reference = Reference(bag, self._due(whitener))
+        size = len(residuals[skipped:])
+        return attrs.evolve(lane, reference=reference, size=size, whitener=whitener)
+
+    def _thin(self, lane: Lane, key: int) -> Lane:
+        # A uniformly random sample is independent of the order of arrival, and so of every
+        # earlier p-value. A sliding window is not.
+        scores, categories = lane.reference.bag.contents(lane.size)
+        kept = np.random.default_rng(key).choice(lane.size, lane.size // 4, replace=False)
+        earlier = (part[-(lane.size // 16) :].copy() for part in lane.history())
+        reference = Reference(Bag(scores[kept], categories[kept]), self.memory, len(kept), *earlier)  # type: ignore[arg-type]
+        return attrs.evolve(lane, reference=reference, size=len(kept))
+
+    def _due(self, whitener: Whitener | None) -> int:
+        if whitener is None or whitener.fitted_on >= dependence.WINDOW:
+            return self.memory
+        return min(self.memory, math.ceil(1.5 * whitener.fitted_on) + 1, dependence.WINDOW)

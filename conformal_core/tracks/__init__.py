@@ -1,0 +1,1 @@
+"""Classifying tracks: `TrackClassifier`, and the parts that only it uses."""

@@ -1,0 +1,1 @@
+"""Bets against uniform p-values."""

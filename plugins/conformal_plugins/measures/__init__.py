@@ -1,0 +1,1 @@
+"""Scores for tracks and observations."""

@@ -1,0 +1,19 @@
+import attrs
+import numpy as np
+
+import conformal_core as cc
+
+
+@attrs.frozen
+class Residual(cc.NonconformityMeasure):
+    """The response less a model's prediction: `monitor.run(predictions, responses)`.
+
+    The sign is kept, so bias shows as a change of level, and growing noise as one of spread.
+    """
+
+    accepts = ("values",)
+
+    def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:
+        if tracks.labels is None:
+            raise cc.ConformalError("it needs the true responses: pass labels, or --label.")
+        return tracks.labels.astype(np.float64) - tracks.values
