@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from conformal_core.compiled import helper
+from conformal_core.compiled import helper, kernel
 from conformal_core.types import Floats, Ints
 
 LEAF = 64
@@ -108,6 +108,14 @@ def uniform(key: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53
+
+
+@kernel
+def uniforms(key: int, numbers: Ints) -> Floats:
+    draws = np.empty(len(numbers))
+    for i in range(len(numbers)):
+        draws[i] = uniform(key + numbers[i])
+    return draws
 
 
 @helper

@@ -76,9 +76,9 @@ def within(value: Any) -> Iterator[Component]:
     """Every plugin in a plugin or a list, however deeply nested."""
     if isinstance(value, Component):
         yield value
-        value = list(parameters_of(value).values())
-    if isinstance(value, list | tuple):
-        for item in value:
+        value = parameters_of(value)
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from within(item)
 
 
@@ -88,9 +88,11 @@ def record(settings: Mapping[str, Any]) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [plain(item) for item in value]
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
         return describe(value) if isinstance(value, Component) else value
 
-    entries = [registry().entry_of(type(plugin)) for plugin in within(list(settings.values()))]
+    entries = [registry().entry_of(type(plugin)) for plugin in within(settings)]
     versions = {entry.package: entry.version for entry in entries if entry}
     return {key: plain(value) for key, value in settings.items()} | {"versions": versions}
 

@@ -1,0 +1,53 @@
+"""Fit likelihoods on some labelled tracks, and leave the rest for calibration."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from conformal_core.inputs import plain
+from conformal_core.interfaces import Likelihood
+from conformal_core.parameters import as_number
+from conformal_core.ranks import random_key
+from conformal_core.specs import Spec, resolve
+from conformal_core.tracks.reading import Given
+from conformal_core.types import ConformalError, blame
+
+
+def ordered(labels: Iterable[Any]) -> list[Any]:
+    """Labels in sort order, or as given if they cannot be compared."""
+    listed = [plain(label) for label in labels]
+    try:
+        return sorted(listed)
+    except TypeError:
+        return listed
+
+
+def fit(given: Given, spec: Spec, share: float, seed: int) -> tuple[dict[Any, Likelihood], Given]:
+    """Each label's likelihood, and a random `share` of its tracks that the fit never saw."""
+    share = as_number("calibration_share", share, at_least=0, below=1)
+    likelihood = resolve(spec, "likelihood")
+    if None in given.labels:
+        place = given.labels.index(None)
+        name = place if given.ids is None else given.ids[place]
+        raise ConformalError(f"track {name!r} has no label, and every training track needs one.")
+    labels = ordered(dict.fromkeys(given.labels))
+    if len(labels) < 2:
+        raise ConformalError(f"Training needs at least two labels, not {labels}.")
+    columns = {label: column for column, label in enumerate(labels)}
+    truth = np.array([columns[label] for label in given.labels])
+    shuffled = np.random.default_rng(random_key(seed, "training")).permutation(len(truth))
+    is_held_out = np.zeros(len(truth), bool)
+    for column in columns.values():
+        own = shuffled[truth[shuffled] == column]
+        is_held_out[own[: int(share * len(own))]] = True
+    used, rest = np.flatnonzero(~is_held_out), shuffled[is_held_out[shuffled]]
+    width = 1 if given.tracks.values.ndim == 1 else given.tracks.values.shape[1]
+    try:
+        if likelihood.features == 1 < width:
+            raise ConformalError(f"it takes one feature, not {width}.")
+        laws = likelihood.fit_classes(given.tracks.select(used), truth[used])
+    except Exception as error:
+        raise blame(likelihood, error) from error
+    calibration = Given(given.tracks.select(rest), [given.labels[row] for row in rest], None)
+    return dict(zip(labels, laws, strict=True)), calibration
