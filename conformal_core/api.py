@@ -1,5 +1,6 @@
 """The public names, each of which is reached as `conformal_core.NAME`."""
 
+from conformal_core.bars import progress
 from conformal_core.batch import Tracks
 from conformal_core.capital import martingale
 from conformal_core.compiled import helper, kernel, summing_helper
@@ -54,6 +55,7 @@ __all__ = [
     "number",
     "numbers",
     "online_p_values",
+    "progress",
     "random_key",
     "register",
     "resolve",

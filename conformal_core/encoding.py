@@ -102,4 +102,6 @@ class Decoder:
             package, _, short = name.partition(".")
             failed = (why for who, why in registry().failures.items() if who.startswith(package))
             cause = next(failed, "Install or register it first.")
-            raise ConformalError(f'it needs the plugin "{short}" from {package}. {cause}') from error
+            raise ConformalError(
+                f'it needs the plugin "{short}" from {package}. {cause}'
+            ) from error

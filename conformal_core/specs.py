@@ -103,7 +103,9 @@ def _parse(text: str) -> ast.expr:
     try:
         return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ConformalError(f"Cannot read the spec {text!r:.80}. Write name(key=value).") from error
+        raise ConformalError(
+            f"Cannot read the spec {text!r:.80}. Write name(key=value)."
+        ) from error
 
 
 def _check_depth(depth: int) -> None:

@@ -82,7 +82,9 @@ def load(path: PathLike, models: Sequence[Any] = ()) -> Any:
         with Path(path).open("rb") as file, zipfile.ZipFile(file) as archive:
             stamp = _stamp(os.fstat(file.fileno()))
             members = archive.infolist()
-            _check_size(path, archive.getinfo(DOCUMENT).file_size, sum(m.file_size for m in members))
+            _check_size(
+                path, archive.getinfo(DOCUMENT).file_size, sum(m.file_size for m in members)
+            )
             require(all(m.compress_type == zipfile.ZIP_STORED for m in members), "compression")
             document = json.loads(archive.read(DOCUMENT))
             require(document["format"] == FORMAT, "format")
@@ -98,7 +100,9 @@ def load(path: PathLike, models: Sequence[Any] = ()) -> Any:
     except ConformalError as error:
         raise ConformalError(f"Cannot load {path}: {error}") from error
     except Exception as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or no state file ({error!r:.99})"
+        cause = (
+            getattr(error, "strerror", None) or f"it is damaged or no state file ({error!r:.99})"
+        )
         raise ConformalError(f"Cannot load {path}: {cause}.") from error
     loaded._last_file = (Path(path).resolve(), stamp)
     return loaded

@@ -35,7 +35,9 @@ def fit_whitener(scores: Floats, categories: Ints) -> Whitener:
     highest = min(HIGHEST_ORDER, 1 + len(values) // 32)
     coefficients = np.zeros(1)
     if len(values) > 2:
-        lagged = np.lib.stride_tricks.sliding_window_view(standardized(values), highest + 1)[:, ::-1]
+        lagged = np.lib.stride_tricks.sliding_window_view(standardized(values), highest + 1)[
+            :, ::-1
+        ]
         products = np.einsum("ti,tj->ij", lagged, lagged) + 1e-9 * np.eye(highest + 1)
         fits = [
             np.linalg.solve(products[1 : order + 1, 1 : order + 1], products[1 : order + 1, 0])

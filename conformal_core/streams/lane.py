@@ -93,7 +93,9 @@ class Game:
                 head = scores[:count].clip(-LARGEST, LARGEST)
                 whitener = lane.whitener.apply(head, categories[:count])[1]
             bets = self.betting.bet(p_values, lane.bets)[1]
-        lane = Lane(reference, lane.size + count, whitener, bets, capital, statistic, lane.restarted)
+        lane = Lane(
+            reference, lane.size + count, whitener, bets, capital, statistic, lane.restarted
+        )
         if lane.size >= reference.due:
             lane = self._thin(lane, key + count) if lane.size >= self.memory else self._refit(lane)
         return lane, p_values, path, crossing >= 0

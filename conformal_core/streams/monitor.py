@@ -9,7 +9,13 @@ import numpy as np
 
 from conformal_core import capital, inputs, specs, storage
 from conformal_core.batch import Tracks
-from conformal_core.interfaces import BettingFunction, NonconformityMeasure, Setting, Taxonomy, learns
+from conformal_core.interfaces import (
+    BettingFunction,
+    NonconformityMeasure,
+    Setting,
+    Taxonomy,
+    learns,
+)
 from conformal_core.parameters import as_number
 from conformal_core.ranks import random_key
 from conformal_core.specs import Spec, resolve
@@ -230,7 +236,9 @@ class Monitor(storage.Saveable):
     def _threshold(self, lanes: int) -> float:
         # Lanes have separate filtrations, so they split the level. For a mean time that union
         # bound loses a further factor of two.
-        return lanes * (1 / self.level if self.mean_time is None else self.mean_time * min(lanes, 2))
+        return lanes * (
+            1 / self.level if self.mean_time is None else self.mean_time * min(lanes, 2)
+        )
 
     def _opening(self, betting: BettingFunction, lanes: int) -> State:
         renewing = self.mean_time is not None

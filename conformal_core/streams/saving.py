@@ -56,4 +56,6 @@ def unpack(saved: dict[str, Any], game: Game, known: int) -> Lane:
         require(value.dtype == first.dtype, "bets")
         require(value.shape == first.shape or not first.size, "bets")  # an empty array may grow
     capital, statistic = floats(np.array([saved["log_capital"], saved["log_statistic"]])).tolist()
-    return Lane(reference, len(scores), whitener, bets, capital, statistic, bool(saved["restarted"]))
+    return Lane(
+        reference, len(scores), whitener, bets, capital, statistic, bool(saved["restarted"])
+    )

@@ -84,7 +84,9 @@ def p_value(
             total += weight * size
             at_least += weight * (size - count_below(nodes, roots, score, shelf))
             if form == SMOOTHED:
-                above += weight * (size - count_below(nodes, roots, np.nextafter(score, np.inf), shelf))
+                above += weight * (
+                    size - count_below(nodes, roots, np.nextafter(score, np.inf), shelf)
+                )
     if form == PAPER:
         return at_least / total if count else 1.0
     own = total / count if count else 1.0  # the new track weighs as much as a typical one

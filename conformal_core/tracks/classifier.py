@@ -11,7 +11,13 @@ import numpy as np
 
 from conformal_core import inputs, specs, storage
 from conformal_core.batch import Tracks
-from conformal_core.interfaces import AnytimeMeasure, Likelihood, NonconformityMeasure, Taxonomy, learns
+from conformal_core.interfaces import (
+    AnytimeMeasure,
+    Likelihood,
+    NonconformityMeasure,
+    Taxonomy,
+    learns,
+)
 from conformal_core.parameters import as_number
 from conformal_core.ranks import Bag, Tree, random_key, uniforms
 from conformal_core.specs import Spec, resolve
@@ -22,6 +28,7 @@ from conformal_core.tracks.learning import Knowledge, Lesson
 from conformal_core.tracks.results import Answers, Held, Prediction, Thresholds, TrackResult
 from conformal_core.types import Bools, ConformalError, Floats, Ints, unknown
 
+WATCH_LEVEL = 0.001  # its alarm withdraws the guarantee, so a false one should be rare
 UNHEARD = 40  # answers of one kind, none labelled, before the guarantee is withdrawn
 
 
@@ -60,7 +67,9 @@ class TrackClassifier(storage.Saveable):
         self.taxonomy: Taxonomy = resolve(taxonomy, "taxonomy")
         rates = epsilon if isinstance(epsilon, Mapping) else dict.fromkeys(self.labels, epsilon)
         if set(rates) != set(self.labels):
-            raise ConformalError(f"epsilon must have a rate for each of {self.labels}, and no more.")
+            raise ConformalError(
+                f"epsilon must have a rate for each of {self.labels}, and no more."
+            )
         self.epsilon = {y: as_number("epsilon", rates[y], above=1e-9, below=1) for y in self.labels}
         self.seed: int = as_number("seed", seed, whole=True)
         if p_value not in calibration.P_VALUES:
@@ -70,7 +79,7 @@ class TrackClassifier(storage.Saveable):
         self.max_pending: int = as_number("max_pending", max_pending, whole=True, at_least=0)
         original = resolve(measure, "measure")
         inputs.check_accepts(original, "tracks")
-        watch = Monitor(seed=self.seed, taxonomy="group", decorrelate=False)
+        watch = Monitor(level=WATCH_LEVEL, seed=self.seed, taxonomy="group", decorrelate=False)
         tallies = calibration.new_tallies(len(self.labels))
         self._known = Knowledge(original, original, Bag(), 0, tallies, 0, [], watch, [])
         self._count = 0
@@ -92,7 +101,7 @@ class TrackClassifier(storage.Saveable):
         labels: Any = None,
         likelihood: Spec = "multivariate_gaussian",
         *,
-        calibration_share: float = 0.5,
+        calibration_share: float = 0.35,
         ids: Any = None,
         groups: Any = None,
         columns: Sequence[Any] | None = None,
@@ -138,7 +147,9 @@ class TrackClassifier(storage.Saveable):
         is_flat = not hasattr(measurements, "__len__") or (
             np.ndim(measurements) == 1 and self._laws[0].features not in (1, None)
         )
-        values = reading.read([[measurements] if is_flat else measurements], ids=[track_id])[0].values
+        values = reading.read([[measurements] if is_flat else measurements], ids=[track_id])[
+            0
+        ].values
         if (held := self._open.get(track_id)) is None:
             self._check_new([track_id])
             tags = inputs.as_tags(None if group is None else [group], 1, "groups")
@@ -184,8 +195,12 @@ class TrackClassifier(storage.Saveable):
         shelves = self._categories(tracks)[truth[0]] * tallies.shape[1] + held.kind
         scores, decided = scoring.true_scores(known.measure, tracks, truth)
         tallies[OFFERED] = np.maximum(tallies[OFFERED], held.answered)
-        typical = calibration.learn(*self._tree(known, 1), tallies, scores[0], shelves[0], decided[0])
-        lesson = Lesson(np.array([held.number]), truth, shelves, scores, decided, np.array([typical]))
+        typical = calibration.learn(
+            *self._tree(known, 1), tallies, scores[0], shelves[0], decided[0]
+        )
+        lesson = Lesson(
+            np.array([held.number]), truth, shelves, scores, decided, np.array([typical])
+        )
         self._known = known.absorb(tracks, lesson, tallies, self._enough(self._rates.min()))
         self.forget(track_id)
         return self._known.alarms[-1] if len(self._known.alarms) > len(known.alarms) else None
@@ -233,10 +248,10 @@ class TrackClassifier(storage.Saveable):
         return {category: count for category, count in lacking.items() if count > 0}
 
     @property
-    def thresholds(self) -> Thresholds:
-        """The paper's a′ and b′, for two labels whose category does not depend on the track."""
-        if len(self.labels) != 2 or len(self._codes) > 2:
-            raise ConformalError("Thresholds need two labels, and the taxonomy label or pooled.")
+    def thresholds(self) -> Thresholds | None:
+        """The paper's a′ and b′. None unless there are two labels, in one category or one each."""
+        if len(self.labels) != 2 or (len(self._codes) > 1 and set(self._codes) != set(self.labels)):
+            return None
         known, form = self._known, calibration.P_VALUES.index(self.p_value)
         _, _, nodes, roots = self._tree(known, 0)
         scores = [-math.inf, *np.sort(known.bag.contents(known.size)[0]).tolist(), math.inf]
@@ -298,7 +313,9 @@ class TrackClassifier(storage.Saveable):
             number + rows, truth, categories[truth, rows] * tallies.shape[1] + kinds,
             np.maximum.reduceat(evidence, offsets[:-1], axis=1)[truth, rows], decided, typical,
         )  # fmt: skip
-        used = tracks.lengths if self.taxonomy.needs_whole_track else first_used + stops - offsets[:-1]
+        used = (
+            tracks.lengths if self.taxonomy.needs_whole_track else first_used + stops - offsets[:-1]
+        )
         answers = Answers(p_values, evidence[:, stops].T, kinds, used, decided)
         return known.absorb(tracks, lesson, tallies, self._enough(self._rates.min())), answers
 
@@ -349,7 +366,9 @@ class TrackClassifier(storage.Saveable):
             return math.inf
         if isinstance(measure, AnytimeMeasure):
             return measure.horizon
-        return held.used if measure.stops_early and held.decided and not learns(measure) else math.inf
+        return (
+            held.used if measure.stops_early and held.decided and not learns(measure) else math.inf
+        )
 
     def _prediction(self, held: Held) -> Prediction:
         is_audited = bool(self._audits(np.array([held.number]))[0])
@@ -372,7 +391,9 @@ class TrackClassifier(storage.Saveable):
             for tag in self._tags
         ])  # fmt: skip
         if len(set(self.epsilon.values())) > 1 and (found[0] == found[1]).any():
-            raise ConformalError("A rate for each class needs a taxonomy that separates the labels.")
+            raise ConformalError(
+                "A rate for each class needs a taxonomy that separates the labels."
+            )
         return found
 
     def _tree(self, known: Knowledge, extra: int) -> Tree:
@@ -392,9 +413,13 @@ class TrackClassifier(storage.Saveable):
         earlier = set()
         for track_id in map(inputs.plain, ids):
             if track_id in self._trained_on:
-                raise ConformalError(f"track {track_id!r} was used in training, so it cannot be ranked.")
+                raise ConformalError(
+                    f"track {track_id!r} was used in training, so it cannot be used again."
+                )
             if track_id in earlier or track_id in self._open or track_id in self._pending:
-                raise ConformalError(f"track {track_id!r} is in use: give feedback on it, or forget it.")
+                raise ConformalError(
+                    f"track {track_id!r} is in use: give feedback on it, or forget it."
+                )
             earlier.add(track_id)
 
     @staticmethod
@@ -430,5 +455,7 @@ class TrackClassifier(storage.Saveable):
         self._trained_on = set(progress["trained_on"])
         self._known = saving.unpack_knowledge(progress["knowledge"], self._known, len(self._codes))
         self._open = saving.unpack_held(progress["open"], len(self.labels))
-        self._pending.update(saving.unpack_held(progress["pending"], len(self.labels)))
+        self._pending = collections.OrderedDict(
+            saving.unpack_held(progress["pending"], len(self.labels))
+        )
         return self

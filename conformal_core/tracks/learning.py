@@ -65,7 +65,9 @@ class Knowledge:
             scores, decided = scoring.true_scores(self.original, tracks, truth)
         fair = uniforms(random_key(self.watch.seed, "watch"), numbers[known]) <= typical[known]
         shown = known[fair & decided[known]]
-        watch, alarms = self._watch(scores[shown], shelves[shown] // tallies.shape[1], numbers[shown])
+        watch, alarms = self._watch(
+            scores[shown], shelves[shown] // tallies.shape[1], numbers[shown]
+        )
         following = attrs.evolve(
             self, size=size, tallies=tallies, labelled=self.labelled + len(known),
             watch=watch, alarms=alarms,
@@ -86,14 +88,23 @@ class Knowledge:
         place[watch.observations :] = numbers.tolist()
         raised = watch.run(scores.clip(-LARGEST, LARGEST), groups=categories).alarms
         return watch, self.alarms + tuple(
-            Alarm(place[a.index], place[a.change], (place[a.interval[0]], place[a.interval[1]]), a.kind)
+            Alarm(
+                place[a.index],
+                place[a.change],
+                (place[a.interval[0]], place[a.interval[1]]),
+                a.kind,
+            )
             for a in raised
         )
 
     def _refit(self, likelihoods: tuple[Any, ...], enough: int) -> "Knowledge":
         """Fit the measure on tracks set apart, and score the rest afresh as the calibration."""
         pieces, labels, shelves = zip(*self.archive[: self.labelled], strict=True)
-        tracks, truth, shelf = reading.join(pieces, likelihoods), np.array(labels), np.array(shelves)
+        tracks, truth, shelf = (
+            reading.join(pieces, likelihoods),
+            np.array(labels),
+            np.array(shelves),
+        )
         categories = shelf // self.tallies.shape[1]
         is_apart = np.zeros(len(truth), bool)
         for category in np.unique(categories):

@@ -1,5 +1,6 @@
 """Tracks in any of the shapes that users hold them in."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,7 +31,10 @@ def read(
     if isinstance(labels, str) or columns is not None:
         raise ConformalError('A long table needs a column "track", or ids="its name".')
     ids = None if ids is None else as_list(ids, len(tracks), "ids")
-    batch = _read_tracks(np.asarray(tracks) if names else tracks, ids)
+    if isinstance(tracks, Tracks):
+        batch = Tracks(as_floats(tracks.values), tracks.offsets)
+    else:
+        batch = _read_tracks(np.asarray(tracks) if names else tracks, ids)
     count = len(batch)
     batch.groups = as_tags(groups, count, "groups")
     return Given(batch, [None] * count if labels is None else as_list(labels, count, "labels"), ids)
@@ -99,7 +103,10 @@ def _read_table(
                 raise ConformalError(f"track {owner!r} has two {what}: {found[owner]!r}, {tag!r}.")
         return list(found.values())
 
-    values = [as_floats(table[name], lambda row, name=name: f'row {row}, column "{name}"') for name in features]  # type: ignore[misc]
+    values = [
+        as_floats(table[name], lambda row, name=name: f'row {row}, column "{name}"')
+        for name in features
+    ]  # type: ignore[misc]
     joined = values[0] if len(values) == 1 else np.column_stack(values)
     offsets = np.concatenate([[0], np.cumsum(np.bincount(track_of))])
     tags = as_tags(one_each(groups, "groups"), len(numbers), "groups")
@@ -115,4 +122,4 @@ def join(pieces: Sequence[Any], likelihoods: tuple[Any, ...]) -> Tracks:
 
 def split(tracks: Tracks) -> list[Any]:
     bounds = tracks.offsets.tolist()
-    return [tracks.values[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
+    return [tracks.values[start:stop] for start, stop in itertools.pairwise(bounds)]

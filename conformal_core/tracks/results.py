@@ -48,7 +48,9 @@ class Prediction:
         listed = p_values.tolist()
         *_, second, largest = sorted(listed)
         chosen = frozenset(itertools.compress(labels, kept))
-        return cls(chosen, dict(zip(labels, listed, strict=True)), labels[best], 1 - second, largest, *rest)
+        return cls(
+            chosen, dict(zip(labels, listed, strict=True)), labels[best], 1 - second, largest, *rest
+        )
 
 
 @attrs.frozen(eq=False)

@@ -1,5 +1,6 @@
 """A classifier's parts as plain data, and back. What comes back is checked before it is used."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,7 +45,7 @@ def unpack_knowledge(saved: dict[str, Any], fresh: Knowledge, categories: int) -
     pieces = _unpack_tracks(saved["archive"])
     labels = indices(saved["archive_labels"], len(pieces), kinds // len(SIZES))
     shelves = indices(saved["archive_shelves"], len(pieces), categories * kinds)
-    watch = fresh.watch.resume(saved["watch"])
+    watch = copy.copy(fresh.watch).resume(saved["watch"])
     measure = fresh.original if saved["fitted"] is None else saved["fitted"]
     require(isinstance(measure, NonconformityMeasure), "measure")
     known = Knowledge(
@@ -80,8 +81,12 @@ def unpack_held(saved: dict[str, Any], labels: int) -> dict[Any, Held]:
         floats(saved["p_values"]).reshape(size, labels), fields.tolist(),
     )  # fmt: skip
     return {
-        name: Held(number, values, group, p, kind, used, bool(decided), next(tallies) if final else None)
-        for name, group, values, p, (number, kind, used, decided, final) in zip(*columns, strict=True)
+        name: Held(
+            number, values, group, p, kind, used, bool(decided), next(tallies) if final else None
+        )
+        for name, group, values, p, (number, kind, used, decided, final) in zip(
+            *columns, strict=True
+        )
     }
 
 

@@ -21,7 +21,9 @@ class Looks(NamedTuple):
 def looks(measure: NonconformityMeasure, tracks: Tracks) -> Looks:
     labels, count = range(len(tracks.likelihoods)), len(tracks)
     if not isinstance(measure, AnytimeMeasure):
-        values, used, decided = zip(*(scores(measure, tracks, label) for label in labels), strict=True)
+        values, used, decided = zip(
+            *(scores(measure, tracks, label) for label in labels), strict=True
+        )
         return Looks(np.array(values), np.arange(count + 1), np.max(used, 0), np.all(decided, 0))
     head = tracks.head(measure.horizon)
     try:

@@ -1,6 +1,5 @@
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -84,7 +83,7 @@ def _fit(setting: cc.Setting, recipe: Isotonic) -> cc.Floats:
     counts = np.zeros(recipe._rows * recipe.bins, np.int64)
     pool = ThreadPoolExecutor(joblib.cpu_count())
     try:
-        for cells in _progress(pool.map(simulate, batches), len(batches)):
+        for cells in cc.progress(pool.map(simulate, batches), len(batches), "Simulating"):
             np.add.at(counts, cells, 1)
     finally:
         pool.shutdown(cancel_futures=True)
@@ -100,12 +99,3 @@ def _check_order(setting: cc.Setting) -> None:
     ratios = cc.Tracks(values, None, setting.likelihoods).log_ratio(0)
     if np.diff(ratios[np.argsort(setting.score(values))]).min() < -1e-6:
         raise cc.ConformalError('for this change it needs measure="likelihood_ratio".')
-
-
-def _progress(items: Iterable[Any], total: int) -> Iterable[Any]:
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    is_quiet = total < 20 or not (console.is_terminal or console.is_jupyter)
-    return track(items, "Simulating", total, console=console, transient=True, disable=is_quiet)

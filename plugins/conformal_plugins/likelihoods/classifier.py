@@ -41,7 +41,9 @@ class Classifier(cc.Likelihood):
     def log_densities(cls, likelihoods: Sequence[Self], values: cc.Floats) -> list[cc.Floats]:
         models = {id(each.model): each.model for each in likelihoods}
         if id(None) in models:
-            raise cc.ConformalError("it must be fitted first: use TrackClassifier.train or --train.")
+            raise cc.ConformalError(
+                "it must be fitted first: use TrackClassifier.train or --train."
+            )
         chances = {key: model.predict_proba(as_rows(values)) for key, model in models.items()}
         return [
             np.log(np.maximum(chances[id(each.model)][:, each.column], SMALLEST) / each.prior)

@@ -16,7 +16,9 @@ def as_rows(values: cc.Floats) -> cc.Floats:
 
 def fitted(parameter: cc.Floats | None) -> cc.Floats:
     if parameter is None:
-        raise cc.ConformalError("it must be fitted first, on data set apart: pass train or --train.")
+        raise cc.ConformalError(
+            "it must be fitted first, on data set apart: pass train or --train."
+        )
     return parameter
 
 

@@ -1,3 +1,4 @@
+import math
 from typing import Self
 
 import attrs
@@ -6,8 +7,9 @@ import numpy as np
 import conformal_core as cc
 from conformal_plugins.measures import track_mixture
 
-FEWEST = 10  # tracks of each label, before anything is learned
 LONGEST_FITTED = 200
+TRUST = 0.5  # the weight left on the given likelihoods, which steadies a fit to few tracks
+CAUTION = 4.0  # the extra evidence needed at the first measurement, when errors are easiest made
 
 
 @attrs.frozen
@@ -23,25 +25,31 @@ class Adaptive(cc.AnytimeMeasure):
     components: int = cc.integer(3, at_least=1, at_most=20)
     horizon: int = cc.integer(1000, at_least=1)
     scales: cc.Floats | None = cc.array()  # (models,): one for two labels, else one a label
-    mixtures: cc.Floats | None = cc.array()  # (models, with and without the label, components, width)
+    mixtures: cc.Floats | None = (
+        cc.array()
+    )  # (models, with and without the label, components, width)
 
     def __attrs_post_init__(self) -> None:
         shape = (*np.shape(self.scales)[:1], 2, self.components, track_mixture.WIDTH)
-        if (self.scales is not None or self.mixtures is not None) and np.shape(self.mixtures) != shape:
+        if (self.scales is not None or self.mixtures is not None) and np.shape(
+            self.mixtures
+        ) != shape:
             raise cc.ConformalError("scales and mixtures must come from a fit.")
 
     def evidence(self, tracks: cc.Tracks, label: int) -> cc.Floats:
         if self.mixtures is None or self.scales is None:
             return tracks.running_log_ratio(label)
-        if len(self.mixtures) == 1 and label == 1:
-            return -self.evidence(tracks, 0)
-        ratios = _tamed(tracks.log_ratio(label), self.scales[label])
-        return track_mixture.log_odds(ratios, tracks.offsets, self.mixtures[label])
+        # With two labels one model serves both, with the sign turned.
+        model, sign = (label, 1.0) if len(self.mixtures) > 1 else (0, 1.0 - 2 * label)
+        ratios = _tamed(tracks.log_ratio(model), self.scales[model])
+        odds = track_mixture.log_odds(ratios, tracks.offsets, self.mixtures[model])
+        _temper(odds, ratios, tracks.offsets, sign)
+        return odds
 
     def fit(self, tracks: cc.Tracks, labels: cc.Ints) -> Self:
         count = len(tracks.likelihoods)
-        if np.bincount(labels, minlength=count).min() < FEWEST:
-            return self
+        if np.bincount(labels, minlength=count).min() < min(5 * count, 30):
+            return self  # too few to improve on the given likelihoods
         tracks = tracks.head(LONGEST_FITTED)
         scales, mixtures = [], []
         for label in range(count if count > 2 else 1):
@@ -56,3 +64,13 @@ class Adaptive(cc.AnytimeMeasure):
 def _tamed(ratios: cc.Floats, scale: float) -> cc.Floats:
     """Ratios of about unit size, with the wild ones cut, which a normal model could not bear."""
     return (ratios / scale).clip(-8, 8)
+
+
+@cc.helper
+def _temper(odds: cc.Floats, ratios: cc.Floats, offsets: cc.Ints, sign: float) -> None:
+    for track in range(len(offsets) - 1):
+        total = 0.0
+        for i in range(offsets[track], offsets[track + 1]):
+            total += ratios[i]
+            fading = 1 / math.sqrt(i - offsets[track] + 1)
+            odds[i] = sign * odds[i] + (sign * TRUST * total - CAUTION) * fading

@@ -29,7 +29,9 @@ def run(
     """The log ratio against `label` at τ + `extra`, and each track's winner at τ."""
     ratios, used, winners = np.zeros(len(tracks)), tracks.lengths, np.full(len(tracks), -1)
     sums = np.empty(len(leads))
-    _walk(tracks.log_densities, tracks.offsets, leads, label, extra, clip, sums, ratios, used, winners)
+    _walk(
+        tracks.log_densities, tracks.offsets, leads, label, extra, clip, sums, ratios, used, winners
+    )
     return cc.Scores(ratios, used, winners >= 0), winners
 
 

@@ -19,7 +19,7 @@ RIDGE = 0.3
 
 
 def moments(values: cc.Floats, offsets: cc.Ints) -> cc.Floats:
-    """(tracks, 2, TERMS + 1, TERMS + 1): products of terms and value, at the first step and later."""
+    """(tracks, 2, TERMS + 1, TERMS + 1): products of terms and value, first and later."""
     products = np.zeros((len(offsets) - 1, 2, TERMS + 1, TERMS + 1))
     _add_products(values, offsets, np.empty(TERMS + 1), products)
     return products
@@ -27,7 +27,9 @@ def moments(values: cc.Floats, offsets: cc.Ints) -> cc.Floats:
 
 def fit(products: cc.Floats, count: int) -> cc.Floats:
     """(count, WIDTH), by expectation-maximisation, starting from a split by the tracks' means."""
-    sizes = products[:, :, :2, :2].sum(axis=(2, 3))  # the first two terms mark first and later steps
+    sizes = products[:, :, :2, :2].sum(
+        axis=(2, 3)
+    )  # the first two terms mark first and later steps
     flat = products.reshape(len(products), -1)
     means = products[:, :, :2, TERMS].sum(axis=(1, 2)) / sizes.sum(axis=1)
     order = means.argsort().argsort() / len(means)
@@ -76,7 +78,9 @@ def _advance(terms: cc.Floats, step: int, value: float) -> None:
 
 
 @cc.helper
-def _add_products(values: cc.Floats, offsets: cc.Ints, terms: cc.Floats, products: cc.Floats) -> None:
+def _add_products(
+    values: cc.Floats, offsets: cc.Ints, terms: cc.Floats, products: cc.Floats
+) -> None:
     for track in range(len(offsets) - 1):
         for step in range(offsets[track + 1] - offsets[track]):
             _advance(terms, step, values[offsets[track] + step])

@@ -1,0 +1,106 @@
+"""Checks of a nonconformity measure, on each kind of input that it accepts."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from conformal_core.batch import Tracks
+from conformal_core.checks.common import (
+    COUNT,
+    agree,
+    expect,
+    expect_independence,
+    expect_resumption,
+    sample,
+)
+from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
+from conformal_core.streams.monitor import Monitor
+from conformal_core.tracks.classifier import TrackClassifier
+from conformal_core.tracks.scoring import scores
+from conformal_core.types import Floats, Ints
+
+SHAPES = ("values", "vectors", "tracks")
+
+
+def _cases(measure: NonconformityMeasure) -> Iterator[tuple[NonconformityMeasure, Tracks, int]]:
+    expect(
+        measure.accepts and set(measure.accepts) <= set(SHAPES),
+        f"accepts must list some of {SHAPES}.",
+    )
+    for shape in measure.accepts:
+        versions = [measure.fit(*sample(shape, seed=1))] if learns(measure) else []
+        versions += (
+            [measure] if shape == "tracks" or not versions else []
+        )  # a classifier starts unfitted
+        for version in versions:
+            for label in range(2 if shape == "tracks" else 1):
+                yield version, sample(shape)[0], label
+
+
+def _score(measure: NonconformityMeasure, tracks: Tracks, label: int, chosen: Ints) -> Floats:
+    return scores(measure, tracks.select(chosen), label).values
+
+
+def leaves_its_inputs_alone(measure: NonconformityMeasure) -> None:
+    for version, tracks, label in _cases(measure):
+        values, densities = tracks.values.copy(), tracks.log_densities.copy()
+        scores(version, tracks, label)
+        is_same = np.array_equal(values, tracks.values) and np.array_equal(
+            densities, tracks.log_densities
+        )
+        expect(is_same, "It changes the tracks that it is given.")
+
+
+def ignores_its_batch(measure: NonconformityMeasure) -> None:
+    for case in _cases(measure):
+        expect_independence(functools.partial(_score, *case), COUNT, "score")
+
+
+def does_not_peek(measure: NonconformityMeasure) -> None:
+    """What is answered early must not change as the track goes on."""
+    for version, tracks, label in _cases(measure):
+        head = tracks.head(6)
+        if isinstance(version, AnytimeMeasure):
+            early = version.evidence(tracks, label)[
+                tracks.accumulate(np.ones(len(tracks.values))) <= 6
+            ]
+            expect(
+                agree(version.evidence(head, label), early),
+                "Evidence depends on later measurements.",
+            )
+        elif version.stops_early:
+            values, _, decided = scores(version, head, label)
+            final = scores(version, tracks, label).values
+            expect(
+                agree(values[decided], final[decided]),
+                "A decided score changes as the track goes on.",
+            )
+
+
+def survives_saving(measure: NonconformityMeasure) -> None:
+    for shape in measure.accepts:
+        (first, labels), (second, later) = sample(shape), sample(shape, seed=2)
+        if shape == "tracks":
+            classifier = TrackClassifier(dict(enumerate(first.likelihoods)), measure)
+            classifier.run(first, labels, groups=first.groups)
+            expect_resumption(classifier, functools.partial(_classify, second, later))
+        else:
+            train = sample(shape, seed=1)[0].values if learns(measure) else None
+            monitor = Monitor(
+                measure, likelihoods=first.likelihoods, train=train, taxonomy="pooled"
+            )
+            _watch(first, monitor)
+            expect_resumption(monitor, functools.partial(_watch, second))
+
+
+def _classify(tracks: Tracks, labels: Ints, classifier: TrackClassifier) -> Any:
+    return classifier.run(tracks, labels, groups=tracks.groups).p_values
+
+
+def _watch(stream: Tracks, monitor: Monitor) -> Any:
+    return monitor.run(stream.values, stream.labels, groups=stream.groups).p_values
+
+
+CHECKS = [leaves_its_inputs_alone, ignores_its_batch, does_not_peek, survives_saving]

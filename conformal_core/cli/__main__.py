@@ -1,0 +1,3 @@
+from conformal_core.cli import main
+
+main()

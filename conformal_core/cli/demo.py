@@ -1,0 +1,88 @@
+"""`conformal demo`."""
+
+import contextlib
+import io
+import json
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from conformal_core.cli import options
+from conformal_core.cli.options import option
+
+JOBS = {
+    "monitor": (
+        "A stream whose level rises at row 400, and whose spread falls at row 800.",
+        ["stream.csv", "--column", "value"],
+    ),
+    "classify": (
+        "Tracks of birds and drones, where a fifth of the birds fit neither model.",
+        ["tracks.csv", "--track", "track", "--label", "label", "--llr", "llr"],
+    ),
+}
+
+
+def demo(
+    folder: Annotated[
+        Path | None, option("Keep the data and plots in this folder.", "FOLDER")
+    ] = None,
+    plot: Annotated[
+        Path | None, option("Draw the stream here, and the tracks beside it.", "FILE")
+    ] = None,
+    as_json: options.Json = False,
+    seed: options.Seed = 0,
+) -> None:
+    """Run both jobs on generated data."""
+    from conformal_core.cli import run
+    from conformal_core.cli.terminal import say, show_json
+
+    plot = plot or (folder and folder / "stream.png")
+    plots = (
+        [plot.resolve(), plot.resolve().with_stem(f"{plot.stem}-tracks")] if plot else [None, None]
+    )
+    documents = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        _write_data(folder or Path(scratch), seed)
+        for (command, (story, arguments)), picture in zip(JOBS.items(), plots, strict=True):
+            extra = ["--plot", str(picture)] * bool(picture) + ["--json"] * as_json
+            with (
+                contextlib.chdir(folder or scratch),
+                contextlib.redirect_stdout(io.StringIO()) as printed,
+            ):
+                if status := run([command, *arguments, *extra]):
+                    raise typer.Exit(status)
+            if as_json:
+                documents[command] = json.loads(printed.getvalue())
+            else:
+                print(f"{story}\n$ conformal {command} {' '.join(arguments)}\n{printed.getvalue()}")
+    if as_json:
+        show_json(documents)
+    elif plot:
+        say(f"Drew {plots[0]} and {plots[1]}.")
+
+
+def _write_data(folder: Path, seed: int) -> None:
+    import numpy as np
+
+    from conformal_core.files.writing import as_csv, write
+    from conformal_core.ranks import random_key
+    from conformal_core.types import ConformalError
+
+    rng = np.random.default_rng(random_key(seed, "demo"))
+    values = rng.normal(np.repeat([20, 21.2, 21.2], 400), np.repeat([1, 1, 0.5], 400))
+    rows = []
+    for track in range(2000):
+        label = "drone" if rng.random() < 0.5 else "bird"
+        mean, sd = (1.2, 1) if label == "drone" else (-1.2, 1) if rng.random() < 0.8 else (0.5, 2)
+        ratios = 2.4 * rng.normal(mean, sd, rng.integers(10, 30))
+        rows += [
+            {"track": track, "label": label, "llr": ratio} for ratio in ratios.round(3).tolist()
+        ]
+    folder.mkdir(parents=True, exist_ok=True)
+    stream = [{"value": value} for value in values.round(3).tolist()]
+    for name, text in ("stream.csv", as_csv(stream)), ("tracks.csv", as_csv(rows)):
+        if (path := folder / name).exists() and path.read_bytes() != text.encode():
+            raise ConformalError(f"{path} holds other data. Choose another folder.")
+        write(path, text)

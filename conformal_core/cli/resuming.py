@@ -1,0 +1,104 @@
+"""`--state`: load what an earlier run saved, and take only the rows that it has not seen."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from conformal_core import storage
+from conformal_core.encoding import Encoder
+from conformal_core.types import ConformalError, Floats
+
+S = TypeVar("S", bound=storage.Saveable)
+HEAD = 100  # rows that identify a file
+
+
+@contextlib.contextmanager
+def resumed(fresh: S, path: Path | None, options: dict[str, Any]) -> Iterator[S]:
+    """The saved object if there is one and its settings agree, with the file locked."""
+    fresh.notes = {"options": options}
+    if path is None:
+        yield fresh
+        return
+    with storage.locked(path):
+        if not path.exists():
+            yield fresh
+            return
+        encoder = Encoder()
+        encoder.encode(fresh.arguments())
+        saved = storage.load(path, encoder.models)
+        if type(saved) is not type(fresh):
+            raise ConformalError(f"{path} holds a {type(saved).__name__}, for the other command.")
+        saved.notes = saved.notes if isinstance(saved.notes, dict) else {}
+        was = saved.arguments() | saved.notes.setdefault("options", options)
+        for name, value in (fresh.arguments() | options).items():
+            if was.get(name) != value:
+                before = saved.settings.get(name, was.get(name))
+                raise ConformalError(
+                    f"{path} was saved with different settings: {name} was {before}. "
+                    "Use those, or a new state file."
+                )
+        yield saved
+
+
+class Bookmark:
+    """Tells a file that has grown from a new file, by the rows that were taken last time."""
+
+    def __init__(self, source: str, is_live: bool, saved: dict[str, Any] | None) -> None:
+        self.source = source
+        self.path = None if is_live else str(Path(source).resolve())
+        self.saved = None if is_live else saved
+        self.count, self.head, self.digest = 0, "", hashlib.sha256()
+        self.is_continuation = False
+
+    def seen_before(self, numbers: Floats, texts: pl.DataFrame) -> int:
+        """How many of these next rows an earlier run has taken."""
+        if self.count == 0:
+            self.head = _digest(numbers[:HEAD], texts[:HEAD]).hex()
+            if self.saved and self.saved["path"]:
+                size = min(HEAD, self.saved["rows"])
+                is_alike = _digest(numbers[:size], texts[:size]).hex() == self.saved["head"]
+                # Two quiet days may start alike, so another file must also vary to be this one.
+                is_telling = size >= 10 and len(np.unique(numbers[:size])) > size // 2
+                self.is_continuation = is_alike and (is_telling or self.path == self.saved["path"])
+        old = 0
+        if self.saved and self.is_continuation and self.count < self.saved["rows"]:
+            old = min(self.saved["rows"] - self.count, len(numbers))
+            self._add(numbers[:old], texts[:old])
+            if self.count == self.saved["rows"] and self.digest.hexdigest() != self.saved["digest"]:
+                raise self._edited()
+        self._add(numbers[old:], texts[old:])
+        return old
+
+    def finish(self) -> dict[str, Any] | None:
+        """What the next run needs to know."""
+        if self.saved and self.is_continuation and self.count < self.saved["rows"]:
+            raise self._edited()
+        mark = {"path": self.path, "rows": self.count, "head": self.head}
+        return mark | {"digest": self.digest.hexdigest()} if self.count else self.saved
+
+    def _add(self, numbers: Floats, texts: pl.DataFrame) -> None:
+        self.digest.update(_rows_as_bytes(numbers, texts))
+        self.count += len(numbers)
+
+    def _edited(self) -> ConformalError:
+        return ConformalError(
+            f"{self.source} has changed within the rows that the state has already taken. "
+            "Restore them, or use a new state file."
+        )
+
+
+def _rows_as_bytes(numbers: Floats, texts: pl.DataFrame) -> bytes:
+    """The same bytes for the same rows, however they are cut into chunks."""
+    if not texts.width:
+        return numbers.tobytes()
+    bits = pl.from_numpy(numbers.view(np.int64), orient="row")
+    return texts.hstack(bits).write_csv(include_header=False).encode() if len(numbers) else b""
+
+
+def _digest(numbers: Floats, texts: pl.DataFrame) -> bytes:
+    return hashlib.sha256(_rows_as_bytes(numbers, texts)).digest()

@@ -1,0 +1,58 @@
+"""Tracks from a table with one row a measurement."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from conformal_core.files.table import Options, Table
+from conformal_core.types import ConformalError
+
+
+def read_rows(
+    path: str | Path, roles: dict[str, str], columns: Sequence[str], options: Options
+) -> tuple[pl.DataFrame, int]:
+    """The columns "track", "label" and perhaps "group" as text, then the features "0", "1", ...
+
+    Also returns how many rows were left out for a missing value.
+    """
+    table = Table(path, [*roles.values(), *columns], options)
+    texts = {role: table.find(name) for role, name in roles.items()}
+    features = [str(number) for number in range(len(columns))]
+    frames, seen = [], 0
+    for chunk in table.chunks([table.find(name) for name in columns], texts, optional="label"):
+        numbers = pl.from_numpy(chunk.numbers, features, orient="row")
+        frames.append(chunk.texts.select(*roles).hstack(numbers))
+        seen = chunk.seen
+    if not sum(map(len, frames)):
+        raise ConformalError(f"{table.name} has no rows of data.")
+    rows = pl.concat(frames).with_columns(pl.col("label").replace("", None))
+    return rows, seen - len(rows)
+
+
+def labels_in(rows: pl.DataFrame) -> list[str]:
+    return in_order(rows["label"].drop_nulls().unique())
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Sorted, with labels that are all numbers in the order of their values."""
+    listed = sorted(labels)
+    are_numbers = all(re.fullmatch(r"[-+]?\d+(\.\d+)?", label) for label in listed)
+    return sorted(listed, key=float) if are_numbers else listed
+
+
+def ready_ratios(labels: Sequence[str]) -> dict[str, str]:
+    """Likelihoods for a column of log ratios of the later label against the earlier."""
+    if len(labels) != 2:
+        listed = ", ".join(labels[:10]) or "none"
+        raise ConformalError(
+            f"Log-likelihood ratios need exactly two labels; the file has {listed}."
+        )
+    return {labels[0]: "log_odds(weight=0)", labels[1]: "log_odds"}
+
+
+def as_arguments(rows: pl.DataFrame) -> dict[str, Any]:
+    """Keyword arguments for `TrackClassifier.run` or `train`."""
+    return {"tracks": rows, "groups": "group" if "group" in rows.columns else None}

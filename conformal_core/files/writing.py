@@ -1,0 +1,80 @@
+"""Write results without harming an input, and keep users' text as text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from conformal_core.storage import replacing
+from conformal_core.types import ConformalError
+
+LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}",
+    "±": r"$\pm$", "π": r"$\pi$", "τ": r"$\tau$", "ε": r"$\varepsilon$",
+}  # fmt: skip
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Fail before any work if an output is an input, another output, or cannot be made."""
+    taken = [Path("/dev/stdin" if str(path) == "-" else path) for path in inputs if path]
+    for output in filter(None, outputs):
+        for other in taken:
+            both_exist = output.exists() and other.exists()
+            if output.resolve() == other.resolve() or (both_exist and output.samefile(other)):
+                raise ConformalError(
+                    f"{output} is also an input or another output. Choose a new name."
+                )
+        if output.is_dir() or not output.resolve().parent.is_dir():
+            raise ConformalError(
+                f"Cannot write {output}: it must be a file in a folder that exists."
+            )
+        taken.append(output)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(data)
+            return
+        with replacing(path.resolve()) as file:
+            file.write(data)
+    except OSError as error:
+        raise ConformalError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def printable(text: object) -> str:
+    """Text with control characters spelled out, so that it cannot steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]], header: Sequence[str] = ()) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and re.match(r"\s*[-+=@](?![\d.]+$)|[\t\r]", cell)
+        return f"'{cell}" if is_formula else cell
+
+    names = list(header or dict.fromkeys(name for row in rows for name in row))
+    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    csv.writer(buffer := io.StringIO()).writerows([inert(cell) for cell in line] for line in lines)
+    return buffer.getvalue()
+
+
+def as_markdown(table: Sequence[Sequence[str]], caption: str) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", printable(text))
+
+    rows = [[escaped(cell) for cell in row] for row in table]
+    rows.insert(1, ["---"] * len(rows[0]))
+    return f"{escaped(caption)}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def as_latex(table: Sequence[Sequence[str]], caption: str) -> str:
+    marks = str.maketrans(LATEX)
+    head, *body = (" & ".join(printable(c).translate(marks) for c in row) + r" \\" for row in table)
+    opening = f"% {printable(caption)}\n" + r"\begin{tabular}{" + "l" * len(table[0]) + "}"
+    return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])

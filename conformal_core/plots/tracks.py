@@ -1,0 +1,108 @@
+"""Scores by class with the four decision regions, and the rates of each outcome over time."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conformal_core.interfaces import AnytimeMeasure
+from conformal_core.plots.canvas import canvas, caption, colour, legend
+from conformal_core.tracks.classifier import TrackClassifier
+from conformal_core.tracks.results import TrackResult
+
+FIRST, SECOND, BOTH, NEITHER = colour(2), colour(0), colour(1), colour(7)
+MOST_CLASSES = 8
+
+
+def draw_tracks(path: Path, result: TrackResult, classifier: TrackClassifier) -> None:
+    with canvas(path, 9, 6.6) as figure:
+        top, bottom = figure.subfigures(2, height_ratios=[1.15, 1])
+        if classifier.thresholds is None:
+            _set_sizes(top.subplots(), result)
+        else:
+            draw_regions(top.subplots(), result, classifier)
+        _over_time(bottom, result, classifier)
+
+
+def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -> None:
+    """Figure 1 of the track paper, for two labels."""
+    from matplotlib.patches import Patch
+
+    assert classifier.thresholds is not None
+    a, b = classifier.thresholds
+    first, second = map(caption, result.labels)
+    names = {FIRST: f"only {first}", SECOND: f"only {second}", BOTH: "both", NEITHER: "neither"}
+    entries = [(Patch(color=shade, alpha=0.25, linewidth=0), name) for shade, name in names.items()]
+    scores, truth = result.scores[result.decided], result.truth[result.decided]
+    reach = [*scores.ravel(), *(limit for limit in (a, b) if np.isfinite(limit)), 1.0]
+    far = 1.15 * float(np.quantile(np.abs(reach), 0.99))
+    a, b = np.clip([a, b], -far, far)
+    if isinstance(classifier.measure, AnytimeMeasure):
+        # Each label has evidence of its own, so the regions are quadrants.
+        for shade, across, up in (
+            (FIRST, (-far, a), (-b, far)), (SECOND, (a, far), (-far, -b)),
+            (BOTH, (-far, a), (-far, -b)), (NEITHER, (a, far), (-b, far)),
+        ):  # fmt: skip
+            panel.fill_between(across, *up, color=shade, alpha=0.15, linewidth=0)
+        for column, (shade, name) in enumerate([(FIRST, first), (SECOND, second)]):
+            points = scores[truth == column][-2000:].clip(-far, far).T
+            entries.append(
+                (panel.scatter(*points, 7, shade, alpha=0.7, linewidths=0), f"true {name}")
+            )
+        panel.set(
+            xlabel=f"evidence against {first}",
+            ylabel=f"evidence against {second}",
+            ylim=(-far, far),
+        )
+    else:
+        middle = BOTH if b <= a else NEITHER
+        for shade, span in (
+            (FIRST, (-far, min(a, b))),
+            (middle, sorted([a, b])),
+            (SECOND, (max(a, b), far)),
+        ):
+            panel.axvspan(*span, color=shade, alpha=0.15, linewidth=0)
+        for column, (shade, name) in enumerate([(FIRST, first), (SECOND, second)]):
+            counts, edges = np.histogram(
+                scores[truth == column, 0].clip(-far, far), 90, (-far, far)
+            )
+            entries.append(
+                (panel.stairs(counts, edges, color=shade, linewidth=1.4), f"true {name}")
+            )
+        for limit, name, is_left in (a, "a′", a < b), (b, "b′", a >= b):
+            panel.axvline(limit, color="black", linestyle=":", linewidth=1)
+            side = "right" if is_left else "left"
+            panel.text(
+                limit, 0.97, f" {name} ", transform=panel.get_xaxis_transform(), ha=side, va="top"
+            )
+        panel.set(xlabel=f"score for {second} against {first}", ylabel="tracks")
+    panel.set(xlim=(-far, far), title="Scores by class, and the final decision regions")
+    legend(panel, entries, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _set_sizes(panel: Any, result: TrackResult) -> None:
+    panel.bar(*np.unique(result.sets.sum(axis=1), return_counts=True), color=SECOND, width=0.7)
+    panel.set(xlabel="labels in the set", ylabel="tracks", title="Sizes of the sets")
+    panel.xaxis.get_major_locator().set_params(integer=True)
+
+
+def _over_time(figure: Any, result: TrackResult, classifier: TrackClassifier) -> None:
+    sizes = result.sets.sum(axis=1)
+    events = {"Error": result.errors, "Multi-label": sizes > 1, "Empty": sizes == 0}
+    classes = {"all labelled": result.truth >= 0}
+    if len(result.labels) <= MOST_CLASSES:
+        classes = {f"true {label}": result.truth == n for n, label in enumerate(result.labels)}
+    entries = {}
+    panels = figure.subplots(1, 3)
+    for panel, (name, happened) in zip(panels, events.items(), strict=True):
+        for number, (title, own) in enumerate(classes.items()):
+            so_far = 100 * np.cumsum(happened[own]) / np.arange(1, own.sum() + 1)
+            shade = colour([2, 0, 1, 3, 4, 5, 6, 7][number])
+            (entries[title],) = panel.plot(np.flatnonzero(own), so_far, color=shade, linewidth=1.2)
+        panel.set(title=f"{name} so far, %", xlabel="track")
+        panel.set_ylim(0, max(panel.get_ylim()[1], 1))
+    for rate in set() if result.caveats else set(classifier.epsilon.values()):
+        entries["ε"] = panels[0].axhline(100 * rate, color="black", linestyle=":", linewidth=1)
+        panels[0].set_ylim(0, max(panels[0].get_ylim()[1], 150 * rate))
+    pairs = [(handle, name) for name, handle in entries.items()]
+    legend(panels[-1], pairs, loc="upper left", bbox_to_anchor=(1, 1))

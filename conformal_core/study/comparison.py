@@ -1,0 +1,144 @@
+"""Run a study, and summarise it."""
+
+import functools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from conformal_core.bars import progress
+from conformal_core.files import writing
+from conformal_core.study import workers
+from conformal_core.study.cache import fingerprint, open_cache
+from conformal_core.study.plan import Plan, read_plan
+from conformal_core.study.runs import Row
+from conformal_core.study.summary import Table, plain, summarize, tables
+from conformal_core.types import ConformalError
+
+FORMATS = (".csv", ".json", ".md", ".tex")
+
+
+@attrs.frozen(eq=False)
+class Comparison:
+    """A finished study.
+
+    Attributes:
+        reused: how many runs came from the cache.
+    """
+
+    _plan: Plan
+    _runs: list[Row]  # keys that start with an underscore are for plots and flags
+    reused: int
+
+    @property
+    def rows(self) -> list[Row]:
+        """One tidy row a run, for `pandas.DataFrame(rows)` or `polars.DataFrame(rows)`."""
+        names = [name for name in {name: 0 for run in self._runs for name in run} if name[0] != "_"]
+        return [{name: run.get(name) for name in names} for run in self._runs]
+
+    @functools.cached_property
+    def summary(self) -> list[Row]:
+        """One row for each scenario and method, with an `Estimate` of each metric.
+
+        "differences" holds paired differences from the baseline, and "exceeds" names each error
+        rate that is clearly above its guarantee.
+        """
+        return summarize(self._runs, self._plan.baseline)
+
+    @property
+    def failures(self) -> list[str]:
+        """One sentence for each method that failed on a scenario."""
+        causes = {(r["method"], r["scenario"]): r["failure"] for r in self._runs if "failure" in r}
+        return [
+            f'"{method}" failed on "{scenario}": {why}'
+            for (method, scenario), why in causes.items()
+        ]
+
+    def tables(self) -> list[Table]:
+        """The summary as text: the means, then the paired differences if there is a baseline."""
+        return tables(self.summary, self._plan)
+
+    def document(self) -> dict[str, Any]:
+        """Everything, as plain data for JSON."""
+        rows = [plain(row) for row in self.summary]
+        return {
+            "summary": rows,
+            "failures": self.failures,
+            "reused": self.reused,
+            "runs": self.rows,
+        }
+
+    def write(self, path: str | Path) -> None:
+        """Write .csv (the tidy rows), .json (everything), or .md or .tex (the tables)."""
+        suffix = check_format(Path(path))
+        if suffix == ".csv":
+            text = writing.as_csv(self.rows)
+        elif suffix == ".json":
+            text = json.dumps(self.document(), indent=2)
+        else:
+            render = writing.as_markdown if suffix == ".md" else writing.as_latex
+            text = "\n".join(render(table.cells, table.caption) for table in self.tables())
+        writing.write(Path(path), text)
+
+    def plot(self, path: str | Path) -> None:
+        """Draw capital paths and delays for streams, or ambiguity against cost for tracks."""
+        from conformal_core.plots.study import draw_study
+
+        draw_study(path, [run for run in self._runs if "failure" not in run], self.summary)
+
+
+def check_format(path: Path) -> str:
+    if path.suffix.lower() not in FORMATS:
+        raise ConformalError(f"Cannot write {path}: its name must end in {', '.join(FORMATS)}.")
+    return path.suffix.lower()
+
+
+def compare(
+    study: str | Path | Mapping[str, Any] | Plan,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    cache: str | Path | None = None,
+    quick: bool = False,
+) -> Comparison:
+    """Run every method on every scenario and seed.
+
+    Args:
+        study: a TOML file, or a dict of the same shape.
+        jobs: how many processes to use; one a core by default.
+        scheduler: the address of a dask.distributed scheduler to use instead.
+        cache: a folder that keeps finished runs, so that an interrupted study resumes.
+        quick: use `quick_seeds`, and skip the methods that are marked slow.
+    """
+    import joblib
+
+    plan = study if isinstance(study, Plan) else read_plan(study, quick)
+    jobs = jobs or joblib.cpu_count()
+    keys = [fingerprint(cell) for cell in plan.cells]
+    with open_cache(None if cache is None else Path(cache)) as kept:
+        found = [kept.get(key) for key in keys]
+        missing = [[seed for seed in plan.seeds if seed not in rows] for rows in found]
+        size = plan.batch or min(max(sum(map(len, missing)) // (16 * jobs), 1), 25)
+        batches = [
+            (cell, seeds[first : first + size])
+            for cell, seeds in enumerate(missing)
+            for first in range(0, len(seeds), size)
+        ]
+        tasks = [(plan.cells[n].scenario, plan.cells[n].settings, seeds) for n, seeds in batches]
+        finished = (
+            workers.on_cluster(tasks, scheduler) if scheduler else workers.on_cores(tasks, jobs)
+        )
+        for number, rows in progress(finished, len(tasks), "Running") if tasks else ():
+            cell, seeds = batches[number]
+            found[cell] |= (fresh := dict(zip(seeds, rows, strict=True)))
+            kept.put(keys[cell], fresh)
+    runs = [
+        {"scenario": cell.scenario_name, "method": cell.method_name, "seed": seed}
+        | {f"grid:{key}": value for key, value in cell.grid.items()}
+        | rows[seed] | {"_grid": cell.grid}
+        for cell, rows in zip(plan.cells, found, strict=True)
+        for seed in plan.seeds
+    ]  # fmt: skip
+    return Comparison(plan, runs, len(runs) - sum(map(len, missing)))

@@ -1,0 +1,130 @@
+"""One run: a method on the data of one scenario and seed, and its figures."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from conformal_core.interfaces import learns
+from conformal_core.streams.monitor import Monitor
+from conformal_core.study.metrics import likelihood_ratio_benchmark, sprt_errors
+from conformal_core.study.scenarios import Scenario, SimulatedTracks, StreamFile, Streams, TrackFile
+from conformal_core.tracks.classifier import TrackClassifier
+
+STREAM_METRICS = [
+    "log10_capital",
+    "benchmark",
+    "gap",
+    "delay",
+    "missed",
+    "false_alarm",
+    "position_error",
+    "seconds",
+]
+TRACK_METRICS = [
+    "error",
+    "overall_error",
+    "sprt_error",
+    "multi_label",
+    "empty",
+    "measurements",
+    "seconds",
+]
+PATH_POINTS = 100
+Row = dict[str, Any]
+
+
+def check_settings(scenario: Scenario, settings: Row) -> None:
+    """Raise for settings that no run could use. A bet is not started, since that may be slow."""
+    if isinstance(scenario, Streams):
+        Monitor(**{key: value for key, value in settings.items() if key != "betting"})
+    else:
+        TrackClassifier(scenario.likelihoods, **settings)
+
+
+def run_batch(scenario: Scenario, settings: Row, seeds: Sequence[int]) -> list[Row]:
+    """A row for each seed. A failure is a row too, so that it spares the other runs."""
+    rows = []
+    for seed in seeds:
+        try:
+            if isinstance(scenario, Streams):
+                rows.append(_run_stream(scenario, settings, seed, is_first=not rows))
+            else:
+                rows.append(_run_tracks(scenario, settings, seed, is_first=not rows))
+        except (Exception, SystemExit) as error:
+            rows.append({"failure": str(error) or repr(error)})
+    return rows
+
+
+def _run_stream(scenario: Streams, settings: Row, seed: int, is_first: bool) -> Row:
+    values, train = scenario.draw(seed)
+    laws = scenario.likelihoods
+    train = train if "measure" in settings and learns(settings["measure"]) else None
+    for size in [10] * is_first + [len(values)]:  # a warm-up keeps compiling out of the timing
+        monitor = Monitor(**settings, likelihoods=laws, seed=seed, restart=False, train=train)
+        started = time.perf_counter()
+        trace = monitor.run(values[:size])
+    seconds = time.perf_counter() - started
+    path = trace.log10_martingale.reshape(len(values), -1).max(axis=1)
+    change = scenario.change and scenario.change - scenario.train * isinstance(scenario, StreamFile)
+    alarm = next(iter(trace.alarms), None)
+    row: Row = {"log10_capital": float(path[-1])}
+    if change and len(laws) == 2:
+        row["benchmark"] = likelihood_ratio_benchmark(values, laws[0], laws[1], change)
+        row["gap"] = row["benchmark"] - row["log10_capital"]
+    is_early = alarm is not None and alarm.index < (change or len(values))
+    if change and not is_early:
+        # A miss counts as the whole rest of the stream, so leaving out hard runs cannot help.
+        row["delay"] = (alarm.index + 1 if alarm else len(values)) - change
+        row["missed"] = int(alarm is None)
+        row |= {"position_error": abs(alarm.change - change)} if alarm else {}
+    steps = np.unique(np.linspace(0, len(values) - 1, PATH_POINTS).astype(np.int64))
+    quiet = change or len(values)
+    return row | {
+        "false_alarm": int(is_early),
+        "seconds": seconds,
+        "_bounds": {
+            "false_alarm": quiet / monitor.mean_time if monitor.mean_time else monitor.level
+        },
+        "_change": change,
+        "_steps": (steps + 1).tolist(),
+        "_path": path[steps].round(3).tolist(),
+        "_settings": monitor.settings,
+    }
+
+
+def _run_tracks(
+    scenario: SimulatedTracks | TrackFile, settings: Row, seed: int, is_first: bool
+) -> Row:
+    tracks, labels = scenario.draw(seed)
+    for size in [min(100, len(tracks))] * is_first + [len(tracks)]:
+        classifier = TrackClassifier(scenario.likelihoods, **settings, seed=seed)
+        batch = tracks.select(np.arange(size))
+        started = time.perf_counter()
+        result = classifier.run(batch, labels[:size])
+    seconds = time.perf_counter() - started
+    counted = np.arange(len(tracks)) >= scenario.skip
+    sizes = result.sets.sum(axis=1)
+    events = {
+        "error": result.errors,
+        "sprt_error": sprt_errors(classifier, tracks, result.truth)[0],
+    }
+    row: Row = {}
+    for name, happened in events.items():
+        for column, label in enumerate(result.labels):
+            if (own := counted & (result.truth == column)).any():
+                row[f"{name}:{label}"] = float(happened[own].mean())
+    if (labelled := counted & (result.truth >= 0)).any():
+        row["overall_error"] = float(result.errors[labelled].mean())
+    bounds = {"overall_error": max(classifier.epsilon.values())}
+    if "label" in classifier.settings["taxonomy"]:
+        bounds = {f"error:{label}": rate for label, rate in classifier.epsilon.items()}
+    return row | {
+        "multi_label": float((sizes[counted] > 1).mean()),
+        "empty": float((sizes[counted] == 0).mean()),
+        "measurements": float(result.measurements[counted].mean()),
+        "seconds": seconds,
+        "_bounds": bounds,
+        "_settings": classifier.settings,
+    }
