@@ -6,6 +6,7 @@ import polars as pl
 from conformal_core.types import Floats
 
 MISSING = {"", "na", "n/a", "#n/a", "#na", "nan", "null", "none", "-", "?", "."}
+MISSING |= {"#div/0!", "#value!", "#num!", "#ref!"}  # what a spreadsheet's failed formulas leave
 SPELLINGS = {"true": "1", "false": "0"}
 
 

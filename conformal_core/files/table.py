@@ -168,6 +168,8 @@ class Table:
                     if is_json:
                         frame, fault = self._json_records(block, first_line, columns), None
                     else:
+                        if not self.is_live:
+                            text.check_no_total(block, first_line, found.separator)
                         frame, fault = text.records(block, first_line, found, columns)
                     if fault is None or self.is_live:
                         yield frame

@@ -69,6 +69,17 @@ def _outside_quotes(text: str, cut: int) -> int:
     return cut
 
 
+def check_no_total(block: str, first_line: int, separator: str) -> None:
+    """A spreadsheet's closing total would pass for one more observation."""
+    total = re.compile(
+        rf"^\W*(grand total|total|sum|mean|average)\W*{re.escape(separator)}", re.I | re.M
+    )
+    start = block.rstrip(f'{separator} "\n').rfind("\n") + 1
+    if start and total.match(block, start) and not total.search(block, 0, start):
+        line = first_line + block.count("\n", 0, start)
+        raise BadLine(line, "this looks like a summary of the rows above. Remove it.")
+
+
 def numbered(block: str, first_line: int) -> pl.DataFrame:
     return pl.read_lines(
         block.encode(), name="text", row_index_name=LINE, row_index_offset=first_line

@@ -86,6 +86,9 @@ def _delays(panel: Any, rows: list[Row], methods: list[str]) -> None:
             across, means, margins = np.array(sorted((x, d.mean, d.margin or 0) for x, d in own)).T
             bars = [np.minimum(margins, means - 1), margins]
             line = "-" if is_numeric else "none"
+            across += (
+                0 if is_numeric else 0.5 * ((methods.index(method) + 0.5) / len(methods) - 0.5)
+            )
             panel.errorbar(
                 across, means, bars, linestyle=line, linewidth=1, **_style(method, methods)
             )
@@ -95,6 +98,7 @@ def _delays(panel: Any, rows: list[Row], methods: list[str]) -> None:
         panel.set_xticks(
             range(len(scenarios)), map(caption, scenarios), rotation=35, ha="right", size=7
         )
+        panel.set_xlim(-0.5, len(scenarios) - 0.5)
     panel.set(yscale="log", ylabel="observations", title="Mean delay")
     panel.yaxis.set_major_formatter(ScalarFormatter())
     low, high = panel.get_ylim()

@@ -34,6 +34,9 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
     names = {FIRST: f"only {first}", SECOND: f"only {second}", BOTH: "both", NEITHER: "neither"}
     entries = [(Patch(color=shade, alpha=0.25, linewidth=0), name) for shade, name in names.items()]
     scores, truth = result.scores[result.decided], result.truth[result.decided]
+    if isinstance(classifier.measure, AnytimeMeasure):
+        # Early tracks ran on for want of calibration, and were scored by earlier fits.
+        scores, truth = scores[len(scores) // 2 :], truth[len(scores) // 2 :]
     reach = [*scores.ravel(), *(limit for limit in (a, b) if np.isfinite(limit)), 1.0]
     far = 1.15 * float(np.quantile(np.abs(reach), 0.99))
     a, b = np.clip([a, b], -far, far)
@@ -76,7 +79,8 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
                 limit, 0.97, f" {name} ", transform=panel.get_xaxis_transform(), ha=side, va="top"
             )
         panel.set(xlabel=f"score for {second} against {first}", ylabel="tracks")
-    panel.set(xlim=(-far, far), title="Scores by class, and the final decision regions")
+    which = " (later half of the tracks)" * isinstance(classifier.measure, AnytimeMeasure)
+    panel.set(xlim=(-far, far), title=f"Scores by class{which}, and the final decision regions")
     legend(panel, entries, loc="upper left", bbox_to_anchor=(1, 1))
 
 
@@ -100,9 +104,9 @@ def _over_time(figure: Any, result: TrackResult, classifier: TrackClassifier) ->
             shade = colour([2, 0, 1, 3, 4, 5, 6, 7][number])
             (entries[title],) = panel.plot(np.flatnonzero(own), so_far, color=shade, linewidth=1.2)
         panel.set(title=f"{name} so far, %", xlabel="track")
-        panel.set_ylim(0, max(panel.get_ylim()[1], 1))
+        top = max(panel.get_ylim()[1], 150 * max(classifier.epsilon.values()))
+        panel.set_ylim(-0.03 * top, top)
     for rate in set() if result.caveats else set(classifier.epsilon.values()):
         entries["ε"] = panels[0].axhline(100 * rate, color="black", linestyle=":", linewidth=1)
-        panels[0].set_ylim(0, max(panels[0].get_ylim()[1], 150 * rate))
     pairs = [(handle, name) for name, handle in entries.items()]
     legend(panels[-1], pairs, loc="upper left", bbox_to_anchor=(1, 1))

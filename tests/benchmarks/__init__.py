@@ -1,0 +1,1 @@
+"""Timings and power studies. Run one with `python -m tests.benchmarks.NAME`."""

@@ -1,0 +1,42 @@
+"""Data that tests and benchmarks share."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+ROOT = Path(__file__).parents[1]
+REAL = ROOT.parent / "shared" / "data"
+STAND_IN = {0: "gaussian(mean=-2.4)", 1: "gaussian(mean=2.4)"}
+RATIOS = {0: "log_odds(weight=0)", 1: "log_odds"}
+
+
+def real(name):
+    if not (REAL / name).exists():
+        pytest.skip(f"the public data set {name} is not beside the checkout")
+    return REAL / name
+
+
+def stand_in(rng, count, outliers=0.2, law=(0.7, 2.5), length=30, in_both=False):
+    """Tracks like the track paper's, and their labels. `law` is the outlier clutter's."""
+    labels = rng.integers(2, size=count)
+    sign = 2.0 * labels[:, None] - 1
+    is_odd = (rng.random(count) < outliers) & ((labels == 0) | in_both)
+    noise = rng.normal(size=(count, length))
+    return np.where(is_odd[:, None], law[1] * noise - sign * law[0], noise + 2.4 * sign), labels
+
+
+def step(rng, before, after, shift=0.0, scale=1.0):
+    return np.concatenate([rng.normal(size=before), rng.normal(shift, scale, after)])
+
+
+def autoregression(rng, coefficient, length):
+    """Stationary, with unit variance."""
+    noise = rng.normal(size=length + 200)
+    return lfilter([np.sqrt(1 - coefficient**2)], [1, -coefficient], noise)[200:]
+
+
+def class_errors(result, start=0):
+    errors, truth = result.errors[start:], result.truth[start:]
+    return np.array([errors[truth == column].mean() for column in range(len(result.labels))])
