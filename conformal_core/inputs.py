@@ -65,6 +65,8 @@ def as_tags(items: Any, count: int, what: str) -> NDArray[Any] | None:
     """Labels or groups for a plugin, none of them missing."""
     if items is None:
         return None
+    if isinstance(items, np.ndarray) and items.dtype.kind in "iub" and items.shape == (count,):
+        return np.array(items)
     listed = as_list(items, count, what)
     if None in listed:
         raise ConformalError(f"position {listed.index(None)}: one of the {what} is missing.")
@@ -88,11 +90,13 @@ def categorize(
         categories = np.asarray(taxonomy.categories(tracks, labels))
         if categories.shape != (len(tracks),):
             raise ConformalError(f"it returned shape {categories.shape}, not ({len(tracks)},).")
-        listed = categories.tolist()
+        starts = np.ones(len(categories), bool)  # each run of equals is looked up once
+        starts[1:] = categories[1:] != categories[:-1]
+        listed = categories[starts].tolist()
         for category in dict.fromkeys(listed):
             if category != category:
                 raise ConformalError("it returned NaN as a category.")
             codes.setdefault(category, len(codes))
     except Exception as error:
         raise blame(taxonomy, error) from error
-    return np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
+    return np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))[starts.cumsum() - 1]

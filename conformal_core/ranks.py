@@ -50,7 +50,7 @@ class Bag:
         if roots.item(-1, SIZE) != size:
             scores, _, _, roots = self._tree = tree = _build(*self.contents(size))
         if size + extra > len(scores) or categories >= len(roots):
-            self._tree = tree = _grow(tree, size + max(extra, min(expected, 15 * size)), categories)
+            self._tree = tree = _grow(tree, size + max(extra, min(expected, 63 * size)), categories)
         return tree
 
 

@@ -1,5 +1,6 @@
 """The `conformal` command. Each command imports what it needs when it runs, so help is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -31,7 +32,10 @@ app.add_typer(plugins.app, name="plugins")
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(100_000)  # importing numba makes many objects and no garbage
+    status = run(sys.argv[1:])
+    gc.freeze()  # nor need they be searched on the way out
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

@@ -33,7 +33,7 @@ def monitor(
     ] = None,
     restart: Annotated[bool, option("Start afresh after each alarm.")] = True,
     decorrelate: Annotated[bool, option("Go on with residuals if values are dependent.")] = True,
-    memory: Annotated[int, option("The most scores to keep for each column.", "N")] = 1_000_000,
+    memory: Annotated[int, option("The most scores to keep for each column.", "N")] = 2**20,
     seed: options.Seed = 0,
     state: options.State = None,
     plot: options.Plot = None,

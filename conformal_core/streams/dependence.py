@@ -33,7 +33,7 @@ def fit_whitener(scores: Floats, categories: Ints) -> Whitener:
     """Fit by least squares, with the order that the Bayesian information criterion prefers."""
     values, centres = centred(scores, categories)
     highest = min(HIGHEST_ORDER, 1 + len(values) // 32)
-    coefficients = np.zeros(1)
+    coefficients = np.zeros(0)
     if len(values) > 2:
         lagged = np.lib.stride_tricks.sliding_window_view(standardized(values), highest + 1)[
             :, ::-1
@@ -41,7 +41,7 @@ def fit_whitener(scores: Floats, categories: Ints) -> Whitener:
         products = np.einsum("ti,tj->ij", lagged, lagged) + 1e-9 * np.eye(highest + 1)
         fits = [
             np.linalg.solve(products[1 : order + 1, 1 : order + 1], products[1 : order + 1, 0])
-            for order in range(1, highest + 1)
+            for order in range(highest + 1)
         ]
 
         def criterion(fit: Floats) -> float:

@@ -19,6 +19,8 @@ from conformal_core.types import Floats, Ints, State
 
 TRUSTED = 500  # scores, for a whitener's fit
 ROUGH_SHARE = 0.7
+CLEARED = 200  # scores that show no dependence, after which they are ranked as they are
+LONGEST_PAUSE = 12  # as a power of two
 
 
 class Reference(NamedTuple):
@@ -40,6 +42,14 @@ class Lane:
     capital: float  # natural logs
     statistic: float
     restarted: bool
+    misfits: int = 0  # crossings that only showed the whitener to be wrong, since the last change
+    pause: int = 0  # observations to go before the threshold counts again
+
+    @property
+    def room(self) -> int:
+        """The most scores that one step may take."""
+        room = self.reference.due - self.size
+        return min(room, self.pause) if self.pause else room
 
     def history(self) -> tuple[Floats, Ints]:
         """The latest consecutive scores and their categories."""
@@ -71,7 +81,7 @@ class Game:
         self, lane: Lane, scores: Floats, categories: Ints,
         known: int, key: int, threshold: float, expected: int = 0,
     ) -> tuple[Lane, Floats, Floats, bool]:  # fmt: skip
-        """Rank and bet on the scores, which must not pass `due`, or stop at the threshold.
+        """Rank and bet on the scores, at most `lane.room` of them, or stop at the threshold.
 
         Returns the next lane, the p-values and log10 capitals of the scores that were taken,
         and whether the threshold was reached. `known` is the number of categories.
@@ -84,8 +94,9 @@ class Game:
         log, logged, nodes, roots = reference.bag.tree(lane.size, count, known, expected)
         rank(log, logged, nodes, roots, ranked, categories, key, p_values)
         path, bets, capital, statistic, crossing = gamble(
-            self.betting, lane.bets, p_values, lane.capital, lane.statistic, self.rule, threshold
-        )
+            self.betting, lane.bets, p_values, lane.capital, lane.statistic, self.rule,
+            math.inf if lane.pause else threshold,
+        )  # fmt: skip
         if 0 <= crossing < count - 1:  # wind back what came after the crossing
             count = crossing + 1
             p_values, path = p_values[:count], path[:count]
@@ -94,8 +105,9 @@ class Game:
                 whitener = lane.whitener.apply(head, categories[:count])[1]
             bets = self.betting.bet(p_values, lane.bets)[1]
         lane = Lane(
-            reference, lane.size + count, whitener, bets, capital, statistic, lane.restarted
-        )
+            reference, lane.size + count, whitener, bets, capital, statistic,
+            lane.restarted, lane.misfits, lane.pause and lane.pause - count,
+        )  # fmt: skip
         if lane.size >= reference.due:
             lane = self._thin(lane, key + count) if lane.size >= self.memory else self._refit(lane)
         return lane, p_values, path, crossing >= 0
@@ -119,6 +131,9 @@ class Game:
             self.open(whitened.whitener, lane.restarted),
             reference=whitened.reference,
             size=whitened.size,
+            misfits=lane.misfits + 1,
+            # Data that no autoregression fits crosses again at once. Look less and less often.
+            pause=2 ** min(lane.misfits, LONGEST_PAUSE) if lane.misfits > 2 else 0,
         )
 
     def _refit(self, lane: Lane, most: int = dependence.WINDOW) -> Lane:
@@ -132,6 +147,9 @@ class Game:
         residuals, whitener = fitted.apply(scores, categories)
         skipped = len(whitener.coefficients)  # these had too few scores before them to forecast
         bag = Bag(residuals[skipped:], categories[skipped:])
+        if not skipped and len(scores) >= CLEARED:
+            reference = Reference(Bag(scores, categories), self.memory)
+            return attrs.evolve(lane, reference=reference, size=len(scores), whitener=None)
         reference = Reference(bag, self._due(whitener))
         size = len(residuals[skipped:])
         return attrs.evolve(lane, reference=reference, size=size, whitener=whitener)

@@ -23,8 +23,9 @@ from conformal_core.streams import saving
 from conformal_core.streams.lane import Game, Lane
 from conformal_core.types import ConformalError, Floats, Ints, State, blame, checked, unknown
 
-SMALLEST_BLOCK, LARGEST_BLOCK = 256, 2**15
+SMALLEST_BLOCK, LARGEST_BLOCK = 256, 2**13
 LANE_KEYS = 2**44  # each lane draws its smoothing from a range of keys this long
+NUMBERS = (float, int, np.floating, np.integer)
 ONE_CATEGORY = np.zeros(1, np.int64)
 
 
@@ -62,6 +63,10 @@ class Trace:
     log10_martingale: Floats
     alarms: list[Alarm]
     settings: dict[str, Any]
+
+
+def _is_finite(number: Any) -> bool:
+    return bool(abs(number) < 10**308) if type(number) is int else math.isfinite(number)
 
 
 class _Run(NamedTuple):
@@ -102,7 +107,7 @@ class Monitor(storage.Saveable):
         mean_time_between_false_alarms: float | None = None,
         rule: str | None = None,
         decorrelate: bool = True,
-        memory: int = 1_000_000,
+        memory: int = 2**20,
         train: Any = None,
     ) -> None:
         self.likelihoods = capital.before_and_after(likelihoods)
@@ -194,13 +199,13 @@ class Monitor(storage.Saveable):
         """Take one observation, a number or a row, and return its alarm if it raises one."""
         seen, names, lanes, threshold = self._now
         labels, groups = None if label is None else [label], None if group is None else [group]
-        if len(names) != 1 or not isinstance(value, float) or not math.isfinite(value):
+        if len(names) != 1 or not isinstance(value, NUMBERS) or not _is_finite(value):
             columns = list(value.keys()) if hasattr(value, "keys") else None
             row = value if columns is None else [value[name] for name in columns]
             alarms = self.run([row], labels, groups=groups, columns=columns).alarms
             return min(alarms, key=lambda alarm: alarm.kind == "dependence", default=None)
         # One number needs no blocks.
-        (scores,), categories = self._score(np.array((value,)), labels, groups, 1)
+        (scores,), categories = self._score(np.array((value,), np.float64), labels, groups, 1)
         lane, _, _, crossed = self._game.step(
             lanes[0], scores, categories, len(self._codes) or 1, self._key + seen, threshold
         )
@@ -276,12 +281,11 @@ class Monitor(storage.Saveable):
         alarms: list[Alarm] = []
         while done < rows.stop and not changed:
             # Work past a crossing is wasted, so blocks start small and double.
-            room = lane.reference.due - lane.size
-            stop = min(rows.stop, done + block, done + room)
+            stop = min(rows.stop, done + block, done + lane.room)
             lane, p_values, path, crossed = self._game.step(
                 lane, scores[done:stop], categories[done:stop], len(self._codes) or 1,
                 self._key + number * LANE_KEYS + seen + done, threshold,
-                min(room, len(scores) - done),
+                min(lane.room, len(scores) - done),
             )  # fmt: skip
             stop = done + len(p_values)
             output[0, done:stop], output[1, done:stop] = p_values, path

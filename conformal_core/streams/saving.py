@@ -30,6 +30,8 @@ def pack(lane: Lane, game: Game) -> dict[str, Any]:
         "log_capital": lane.capital,
         "log_statistic": lane.statistic,
         "restarted": lane.restarted,
+        "misfits": lane.misfits,
+        "pause": lane.pause,
     }
 
 
@@ -56,6 +58,5 @@ def unpack(saved: dict[str, Any], game: Game, known: int) -> Lane:
         require(value.dtype == first.dtype, "bets")
         require(value.shape == first.shape or not first.size, "bets")  # an empty array may grow
     capital, statistic = floats(np.array([saved["log_capital"], saved["log_statistic"]])).tolist()
-    return Lane(
-        reference, len(scores), whitener, bets, capital, statistic, bool(saved["restarted"])
-    )
+    past = bool(saved["restarted"]), count(saved["misfits"]), count(saved["pause"])
+    return Lane(reference, len(scores), whitener, bets, capital, statistic, *past)

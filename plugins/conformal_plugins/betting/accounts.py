@@ -12,8 +12,8 @@ import numpy as np
 import conformal_core as cc
 from conformal_plugins.betting.cells import cell_of, width_of
 
-AWAKE, ASLEEP, CLOCK = range(3)  # rows of the ledger; the clock holds these four:
-STEP, PREVIOUS_P, TOTAL, TO_GO = range(4)
+AWAKE, ASLEEP, CLOCK = range(3)  # rows of the ledger; the clock holds these three:
+STEP, PREVIOUS_P, TO_GO = range(3)
 WAIT, SLOPE, HELD, PEAK = range(4)  # rows of the schedule
 FLOOR = 1e-280  # far below rounding error, and keeps a losing account off the slow subnormals
 
@@ -21,14 +21,14 @@ FLOOR = 1e-280  # far below rounding error, and keeps a losing account off the s
 def open_accounts(
     table: cc.Floats, shares: Any, waits: Any, slopes: Any, renewing: bool, goal: float = math.inf
 ) -> cc.State:
-    """`table` is (bands of the previous p-value, cells, accounts), with at least 4 accounts.
+    """`table` is (bands of the previous p-value, cells, accounts), with at least 3 accounts.
 
     Until the capital reaches `goal`, what a bet would win beyond that is staked elsewhere.
     """
     ledger, schedule = np.zeros((3, table.shape[-1])), np.zeros((4, table.shape[-1]))
     ledger[ASLEEP] = shares
     ledger[ASLEEP] /= ledger[ASLEEP].sum()
-    ledger[CLOCK, :4] = 0, 0.5, 1, goal * (1 + 1e-6)  # the margin outweighs rounding
+    ledger[CLOCK, :3] = 0, 0.5, goal * (1 + 1e-6)  # the margin outweighs rounding
     # A renewing rule adds a unit of capital at each step. Sharing it out in the same way makes
     # the rule's statistic the sum of every account's own.
     schedule[WAIT], schedule[SLOPE], schedule[HELD] = (1, 0, 0) if renewing else (waits, slopes, 1)
@@ -50,14 +50,14 @@ def _settle(
 ) -> None:  # fmt: skip
     bands, cells, accounts = table.shape
     for i in range(len(p_values)):
-        p, step, scale = p_values[i], ledger[CLOCK, STEP], 1 / ledger[CLOCK, TOTAL]
+        p, step = p_values[i], ledger[CLOCK, STEP]
         band = min(max(int(ledger[CLOCK, PREVIOUS_P] * bands), 0), bands - 1)
         cell = max(math.ceil(p * cells - 1e-12) - 1, 0) if even_cells else cell_of(p, cells)
         before = after = peak = 0.0
         for j in range(accounts):
-            asleep = ledger[ASLEEP, j] * scale + FLOOR
+            asleep = ledger[ASLEEP, j] + FLOOR
             woken = asleep / (schedule[WAIT, j] + schedule[SLOPE, j] * step)
-            staked = ledger[AWAKE, j] * scale + woken
+            staked = ledger[AWAKE, j] + woken
             held = (asleep - woken) * schedule[HELD, j]
             won = staked * table[band, cell, j]
             ledger[AWAKE, j], ledger[ASLEEP, j] = won, asleep - woken * schedule[HELD, j]
@@ -75,7 +75,11 @@ def _settle(
                 densities[other] = total / before
             factor = min(factor * _boost(densities, to_go), to_go)
         ledger[CLOCK, TO_GO] = to_go / factor if to_go > factor * (1 + 1e-6) else np.inf
-        ledger[CLOCK, STEP], ledger[CLOCK, PREVIOUS_P], ledger[CLOCK, TOTAL] = step + 1, p, after
+        ledger[CLOCK, STEP], ledger[CLOCK, PREVIOUS_P] = step + 1, p
+        if not 1e-10 < after < 1e10:  # only the proportions matter
+            for j in range(accounts):
+                ledger[AWAKE, j] /= after
+                ledger[ASLEEP, j] /= after
         factors[i] = factor
     for i in range(len(p_values)):
         factors[i] = math.log(factors[i])

@@ -9,8 +9,9 @@ import conformal_core as cc
 
 
 def open_accounts(bets: Sequence[float], jumps: Sequence[float]) -> cc.State:
-    """One row of accounts for each jump rate. The rows share the capital equally at first."""
-    capital = np.full((len(jumps), len(bets)), 1 / (len(jumps) * len(bets)))
+    """For each jump rate, a row of equal accounts and then their sum."""
+    capital = np.ones((len(jumps), len(bets) + 1))
+    capital[:, -1] = len(bets)
     return {"bets": np.array(bets), "jumps": np.array(jumps), "capital": capital}
 
 
@@ -26,17 +27,18 @@ def _jump(signals: cc.Floats, bets: cc.Floats, jumps: cc.Floats, capital: cc.Flo
     for i in range(len(signals)):
         before = after = 0.0
         for row in range(len(jumps)):
-            held = 0.0
-            for j in range(len(bets)):
-                held += capital[row, j]
+            held, stay, signal, total = capital[row, -1], 1 - jumps[row], signals[i], 0.0
             spread = held * (jumps[row] / len(bets)) + 1e-280  # the floor avoids subnormals
             for j in range(len(bets)):
-                won = (capital[row, j] * (1 - jumps[row]) + spread) * (1 + bets[j] * signals[i])
-                capital[row, j] = won
-                after += won
+                capital[row, j] = (capital[row, j] * stay + spread) * (1 + bets[j] * signal)
+                total += capital[row, j]
+            capital[row, -1] = total
             before += held
-        signals[i] = math.log(after / before)
+            after += total
+        signals[i] = after / before
         if not 1e-20 < after < 1e20:  # only the proportions matter
             for row in range(len(jumps)):
-                for j in range(len(bets)):
+                for j in range(len(bets) + 1):
                     capital[row, j] /= after
+    for i in range(len(signals)):
+        signals[i] = math.log(signals[i])
