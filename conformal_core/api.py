@@ -18,7 +18,8 @@ from conformal_core.ranks import online_p_values, random_key
 from conformal_core.registry import hookimpl, register
 from conformal_core.specs import component, resolve
 from conformal_core.storage import load
-from conformal_core.streams.monitor import Alarm, Monitor, Trace
+from conformal_core.streams.monitor import Monitor
+from conformal_core.streams.results import Alarm, Trace
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import Prediction, TrackResult
 from conformal_core.types import Bools, ConformalError, Floats, Ints, State

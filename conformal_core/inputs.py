@@ -14,7 +14,7 @@ from conformal_core.types import ConformalError, Floats, Ints, blame, name_of
 def as_floats(values: Any, place: Callable[[int], str] = "position {}".format) -> Floats:
     """Finite numbers as (n,) or (n, features). One column becomes (n,)."""
     if np.ma.isMaskedArray(values):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         given = np.asarray(values if hasattr(values, "__len__") else list(values))
     except (TypeError, ValueError) as error:
@@ -99,4 +99,5 @@ def categorize(
             codes.setdefault(category, len(codes))
     except Exception as error:
         raise blame(taxonomy, error) from error
-    return np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))[starts.cumsum() - 1]
+    found: Ints = np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
+    return np.asarray(found[starts.cumsum() - 1])

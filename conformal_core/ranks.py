@@ -37,9 +37,9 @@ class Bag:
     def __reduce__(self) -> tuple[Any, ...]:
         return Bag, self.contents(self._tree[3][-1, SIZE])
 
-    def contents(self, size: int) -> tuple[Floats, Ints]:
-        """The first `size` scores and their categories, in order of arrival."""
-        return self._tree[0][:size], self._tree[1][:size].astype(np.int64)
+    def contents(self, size: int, start: int = 0) -> tuple[Floats, Ints]:
+        """The scores from `start` up to `size`, and their categories, in order of arrival."""
+        return self._tree[0][start:size], self._tree[1][start:size].astype(np.int64)
 
     def tree(self, size: int, extra: int, categories: int, expected: int = 0) -> Tree:
         """The arrays that kernels work on: the first `size` scores, and room for `extra`.
@@ -210,7 +210,7 @@ def _add_root(nodes: Floats, roots: Ints, category: int) -> None:
 @helper
 def _split(nodes: Floats, roots: Ints, parent: int, child: int, is_leaf: bool) -> None:
     """Move the upper half of a full child into a new sibling."""
-    left = np.int64(nodes[parent + 1, child])
+    left = int(nodes[parent + 1, child])
     right = _new_node(nodes, roots, is_leaf)
     if is_leaf:
         lowest, kept = _share_leaf(nodes, left, right), LEAF / 2

@@ -3,7 +3,7 @@
 import ast
 import functools
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -50,9 +50,7 @@ def build(plugin: type, positional: list[Any], keywords: Mapping[str, Any]) -> A
         raise ConformalError(f"{name_of(plugin)}: {(error.args or [error])[0]}") from error
 
 
-@functools.cache
-def signature(plugin: type) -> inspect.Signature:
-    return inspect.signature(plugin)
+signature: Callable[[type], inspect.Signature] = functools.cache(inspect.signature)
 
 
 def parameters_of(plugin: Component) -> dict[str, Any]:

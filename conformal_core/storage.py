@@ -23,6 +23,7 @@ PathLike = str | os.PathLike[str]
 class Saveable(ABC):
     """An object that is its constructor's arguments, and its progress since."""
 
+    settings: dict[str, Any]  # the resolved specs, the seed and the plugins' versions
     notes: Any = None  # plain data that is saved along with the object
     _last_file: tuple[Path, tuple[int, ...]] | None = None
 
@@ -95,7 +96,7 @@ def load(path: PathLike, models: Sequence[Any] = ()) -> Any:
                 )
             decode = Decoder(archive, models).decode
             kind = {kind.__name__: kind for kind in Saveable.__subclasses__()}[document["kind"]]
-            loaded = kind(**decode(document["arguments"])).resume(decode(document["progress"]))  # type: ignore[abstract]
+            loaded = kind(**decode(document["arguments"])).resume(decode(document["progress"]))
             loaded.notes = decode(document["notes"])
     except ConformalError as error:
         raise ConformalError(f"Cannot load {path}: {error}") from error

@@ -1,6 +1,6 @@
 """Checks that every plugin should pass. In a test file: `test_mine = checks.as_test("mine")`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from conformal_core.checks import betting, likelihoods, measures, taxonomies
@@ -11,7 +11,7 @@ from conformal_core.specs import Spec, resolve
 from conformal_core.types import ConformalError, name_of
 
 __all__ = ["Failure", "as_test", "check"]
-CHECKS: dict[str, list[Callable[[Any], None]]] = {
+CHECKS: dict[str, Sequence[Callable[[Any], None]]] = {
     "likelihood": likelihoods.CHECKS,
     "measure": measures.CHECKS,
     "taxonomy": taxonomies.CHECKS,
@@ -51,7 +51,7 @@ def as_test(*plugins: Spec | type) -> Any:
     return test
 
 
-def _instance(plugin: Spec | type) -> Component:
+def _instance(plugin: Any) -> Component:
     if isinstance(plugin, str) and "(" not in plugin:
         plugin = registry().find(plugin.strip()).plugin
     if isinstance(plugin, type) and issubclass(plugin, Component):
@@ -64,5 +64,5 @@ def _instance(plugin: Spec | type) -> Component:
     return found
 
 
-def _checks(plugin: type) -> list[Callable[[Any], None]]:
+def _checks(plugin: type) -> Sequence[Callable[[Any], None]]:
     return next(CHECKS[kind] for kind, base in KINDS.items() if issubclass(plugin, base))

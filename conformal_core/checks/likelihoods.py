@@ -65,7 +65,7 @@ def agrees_with_its_sampler(likelihood: Likelihood) -> None:
         for slab in itertools.pairwise(cuts):
             box = np.quantile(rows, [0.01, 0.99], axis=0)
             box[:, feature] = slab
-            points = rng.uniform(*box, (DRAWS // 4, rows.shape[1]))
+            points = rng.uniform(box[0], box[1], (DRAWS // 4, rows.shape[1]))
             densities = np.exp(likelihood.log_density(points.reshape(-1, *draws.shape[1:])))
             masses = densities * np.prod(box[1] - box[0])
             inside = ((rows >= box[0]) & (rows <= box[1])).all(axis=1).sum()

@@ -77,9 +77,8 @@ def check(name: Name, as_json: options.Json = False) -> None:
         show_json(faults)
     else:
         for title, fault in faults.items():
-            say(
-                f"{'FAIL' if fault else 'ok  '} {title.replace('_', ' ')}{f': {fault}' if fault else ''}"
-            )
+            words = title.replace("_", " ")
+            say(f"FAIL {words}: {fault}" if fault else f"ok   {words}")
     if any(faults.values()):
         raise typer.Exit(1)
 

@@ -28,7 +28,7 @@ def summarize(result: TrackResult, classifier: TrackClassifier, tracks: Tracks) 
         "multi_label": sizes > 1,
         "empty": sizes == 0,
     }
-    classes = {}
+    classes: dict[Any, dict[str, Any]] = {}
     for column, label in enumerate(result.labels):
         own = result.truth == column
         rates = {name: _rate(happened[own]) for name, happened in events.items()}
@@ -72,9 +72,8 @@ def show(summary: dict[str, Any], file: str, as_json: bool) -> None:
         show_json(summary)
         return
     settings = summary["settings"]
-    say(
-        f"{file}: {counted(summary['tracks'], 'track')}, by {settings['measure'].partition('(')[0]}."
-    )
+    measure = settings["measure"].partition("(")[0]
+    say(f"{file}: {counted(summary['tracks'], 'track')}, scored by {measure}.")
     if summary["tracks"]:
         rows = [
             [str(label), f"{rates['tracks']:,}", *(_cell(rates[name]) for name in RATES)]

@@ -114,6 +114,7 @@ class Streams:
             monitor = self.root
             if self.is_split:  # with a seed of its own, so that ties are not broken alike in all
                 seed = random_key(self.root.seed, f"stream/{name}")
-                monitor = Monitor(**self.root.arguments() | {"seed": seed})
+                settings: dict[str, Any] = self.root.arguments() | {"seed": seed}
+                monitor = Monitor(**settings)
             self.by_name[name] = Stream(monitor)
         return self.by_name[name]

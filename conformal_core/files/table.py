@@ -108,7 +108,7 @@ class Table:
                 for role, column in texts.items()
             },
         )
-        kept = ~np.isnan(numbers).any(axis=1)
+        kept = np.asarray(~np.isnan(numbers).any(axis=1))
         for role in [role for role in texts if role != optional]:
             is_blank = (words[role] == "").to_numpy()
             if is_blank.any() and not self.options.skip_missing:

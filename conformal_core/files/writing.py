@@ -59,7 +59,7 @@ def as_csv(rows: Sequence[Mapping[str, Any]], header: Sequence[str] = ()) -> str
         return f"'{cell}" if is_formula else cell
 
     names = list(header or dict.fromkeys(name for row in rows for name in row))
-    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
     csv.writer(buffer := io.StringIO()).writerows([inert(cell) for cell in line] for line in lines)
     return buffer.getvalue()
 

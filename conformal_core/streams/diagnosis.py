@@ -61,10 +61,11 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
     return Finding(0, 0, 0, "dependence")
 
 
-def _locate(weights: Floats) -> list[int]:
+def _locate(weights: Floats) -> tuple[int, int, int]:
     """The posterior median of a position, and the ends of its interval."""
     mass = np.cumsum(weights)
-    return [int(end) for end in np.searchsorted(mass, mass[-1] * np.array([0.5, TAIL, 1 - TAIL]))]
+    middle, first, last = mass.searchsorted(mass[-1] * np.array([0.5, TAIL, 1 - TAIL])).tolist()
+    return middle, first, last
 
 
 class _Scan:
@@ -88,7 +89,7 @@ class _Scan:
         odds = sum(math.exp(self.evidences[model] - best) for model in models)
         return best + math.log(odds / len(models))
 
-    def locate(self, *models: int) -> list[int]:
+    def locate(self, *models: int) -> tuple[int, int, int]:
         weights = self.weights[list(models)]
         peaks = self.peaks[list(models), None]
         return _locate((weights * np.exp(peaks - peaks.max())).sum(axis=0))

@@ -51,13 +51,14 @@ class Lane:
         room = self.reference.due - self.size
         return min(room, self.pause) if self.pause else room
 
-    def history(self) -> tuple[Floats, Ints]:
+    def history(self, most: int = diagnosis.WINDOW) -> tuple[Floats, Ints]:
         """The latest consecutive scores and their categories."""
         bag, _, sampled, earlier_scores, earlier_categories = self.reference
-        scores, categories = bag.contents(self.size)
+        scores, categories = bag.contents(self.size, max(sampled, self.size - most))
+        start = max(len(earlier_scores) + len(scores) - most, 0)
         return (
-            np.concatenate([earlier_scores, scores[sampled:]])[-diagnosis.WINDOW :],
-            np.concatenate([earlier_categories, categories[sampled:]])[-diagnosis.WINDOW :],
+            np.concatenate([earlier_scores[start:], scores]),
+            np.concatenate([earlier_categories[start:], categories]),
         )
 
 
@@ -103,7 +104,7 @@ class Game:
             if lane.whitener is not None:
                 head = scores[:count].clip(-LARGEST, LARGEST)
                 whitener = lane.whitener.apply(head, categories[:count])[1]
-            bets = self.betting.bet(p_values, lane.bets)[1]
+            bets = gamble(self.betting, lane.bets, p_values, 0.0, 0.0)[1]
         lane = Lane(
             reference, lane.size + count, whitener, bets, capital, statistic,
             lane.restarted, lane.misfits, lane.pause and lane.pause - count,
@@ -138,7 +139,7 @@ class Game:
 
     def _refit(self, lane: Lane, most: int = dependence.WINDOW) -> Lane:
         most = min(most, dependence.WINDOW, self.memory - 1)
-        scores, categories = (part[-most:] for part in lane.history())
+        scores, categories = lane.history(most)
         if lane.whitener is not None:
             scores = lane.whitener.latest(categories)
         fitted = dependence.fit_whitener(scores, categories)
@@ -159,8 +160,8 @@ class Game:
         # earlier p-value. A sliding window is not.
         scores, categories = lane.reference.bag.contents(lane.size)
         kept = np.random.default_rng(key).choice(lane.size, lane.size // 4, replace=False)
-        earlier = (part[-(lane.size // 16) :].copy() for part in lane.history())
-        reference = Reference(Bag(scores[kept], categories[kept]), self.memory, len(kept), *earlier)  # type: ignore[arg-type]
+        earlier = lane.history(min(lane.size // 16, diagnosis.WINDOW))
+        reference = Reference(Bag(scores[kept], categories[kept]), self.memory, len(kept), *earlier)
         return attrs.evolve(lane, reference=reference, size=len(kept))
 
     def _due(self, whitener: Whitener | None) -> int:

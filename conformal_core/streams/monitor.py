@@ -21,48 +21,13 @@ from conformal_core.ranks import random_key
 from conformal_core.specs import Spec, resolve
 from conformal_core.streams import saving
 from conformal_core.streams.lane import Game, Lane
+from conformal_core.streams.results import Alarm, Trace
 from conformal_core.types import ConformalError, Floats, Ints, State, blame, checked, unknown
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 256, 2**13
 LANE_KEYS = 2**44  # each lane draws its smoothing from a range of keys this long
 NUMBERS = (float, int, np.floating, np.integer)
 ONE_CATEGORY = np.zeros(1, np.int64)
-
-
-@attrs.frozen
-class Alarm:
-    """A change in a stream. Positions count from 0 over everything that the monitor has seen.
-
-    Attributes:
-        index: the observation that raised the alarm.
-        change: the estimated first observation of the new regime.
-        interval: the first and the last plausible value of `change`.
-        kind: level_up, level_down, spread_up, spread_down, dependence or other.
-        column: the column's name or number, where several are watched.
-    """
-
-    index: int
-    change: int
-    interval: tuple[int, int]
-    kind: str
-    column: Any = None
-
-
-@attrs.frozen(eq=False)
-class Trace:
-    """What one call of `Monitor.run` saw.
-
-    Attributes:
-        p_values: (observations,), or (observations, columns) where several are watched.
-        log10_martingale: the capital since the last restart, in the same shape.
-        alarms: a list of `Alarm`.
-        settings: the resolved specs, the seed and the plugins' versions.
-    """
-
-    p_values: Floats
-    log10_martingale: Floats
-    alarms: list[Alarm]
-    settings: dict[str, Any]
 
 
 def _is_finite(number: Any) -> bool:

@@ -45,7 +45,7 @@ def check_settings(scenario: Scenario, settings: Row) -> None:
 
 def run_batch(scenario: Scenario, settings: Row, seeds: Sequence[int]) -> list[Row]:
     """A row for each seed. A failure is a row too, so that it spares the other runs."""
-    rows = []
+    rows: list[Row] = []
     for seed in seeds:
         try:
             if isinstance(scenario, Streams):

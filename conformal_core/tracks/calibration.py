@@ -16,16 +16,27 @@ from conformal_core.types import Bools, Floats, Ints
 
 P_VALUES = ("finite", "paper", "smoothed")
 FINITE, PAPER, SMOOTHED = range(3)
+UNHEARD = 40  # answers of one kind in a row, none labelled, before the guarantee is withdrawn
 SIZES = ("empty", "single", "multi-label")
 # Rows of the tallies by kind. Only answers up to the latest labelled one count as offered for
 # labelling, so feedback that is merely late does not look selective.
-ANSWERED, OFFERED, LABELLED, WEIGHT = range(4)
+ANSWERED, OFFERED, LABELLED, OFFERED_BY_LAST_LABEL, WEIGHT = range(5)
 
 
 def new_tallies(labels: int) -> Floats:
-    tallies = np.zeros((4, len(SIZES) * labels))
+    tallies = np.zeros((5, len(SIZES) * labels))
     tallies[WEIGHT] = 1
     return tallies
+
+
+def unheard(tallies: Floats) -> Floats:
+    """For each kind whose labels have stopped or never began, its answers since; else 0."""
+    earlier, since = (
+        tallies[OFFERED_BY_LAST_LABEL],
+        tallies[OFFERED] - tallies[OFFERED_BY_LAST_LABEL],
+    )
+    usual_gap = earlier / np.maximum(tallies[LABELLED], 1)
+    return np.where((since >= np.maximum(UNHEARD, 8 * usual_gap)) & (tallies[WEIGHT] > 1), since, 0)
 
 
 @helper
@@ -105,6 +116,7 @@ def learn(
     if decided:
         insert(log, logged, nodes, roots, clamp(score), shelf)
     tallies[LABELLED, shelf % kinds] += 1
+    tallies[OFFERED_BY_LAST_LABEL, shelf % kinds] = tallies[OFFERED, shelf % kinds]
     offered = labelled = deviance = 0.0
     for kind in range(kinds):
         offered += tallies[OFFERED, kind]

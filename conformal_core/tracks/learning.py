@@ -14,7 +14,8 @@ import numpy as np
 from conformal_core.batch import Tracks
 from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
 from conformal_core.ranks import LARGEST, Bag, random_key, uniforms
-from conformal_core.streams.monitor import Alarm, Monitor
+from conformal_core.streams.monitor import Monitor
+from conformal_core.streams.results import Alarm
 from conformal_core.tracks import reading, scoring
 from conformal_core.types import Bools, Floats, Ints, blame
 

@@ -103,10 +103,10 @@ def _read_table(
                 raise ConformalError(f"track {owner!r} has two {what}: {found[owner]!r}, {tag!r}.")
         return list(found.values())
 
-    values = [
-        as_floats(table[name], lambda row, name=name: f'row {row}, column "{name}"')
-        for name in features
-    ]  # type: ignore[misc]
+    def column(name: Any) -> Any:
+        return as_floats(table[name], lambda row: f'row {row}, column "{name}"')
+
+    values = [column(name) for name in features]
     joined = values[0] if len(values) == 1 else np.column_stack(values)
     offsets = np.concatenate([[0], np.cumsum(np.bincount(track_of))])
     tags = as_tags(one_each(groups, "groups"), len(numbers), "groups")

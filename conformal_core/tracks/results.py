@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from conformal_core.streams.monitor import Alarm
+from conformal_core.streams.results import Alarm
 from conformal_core.types import Bools, Floats, Ints
 
 

@@ -11,7 +11,7 @@ from conformal_core.batch import Tracks
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.ranks import Bag
 from conformal_core.storage import count, floats, indices, require
-from conformal_core.streams.monitor import Alarm
+from conformal_core.streams.results import Alarm
 from conformal_core.tracks import reading
 from conformal_core.tracks.calibration import SIZES
 from conformal_core.tracks.learning import Knowledge

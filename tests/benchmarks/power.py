@@ -12,7 +12,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.timing import table
 from tests.data import RATIOS, REAL, STAND_IN, autoregression, class_errors, stand_in
 
-FIRST = int(sys.argv[1]) if sys.argv[1:] else 0
+FIRST = int(sys.argv[1]) if __name__ == "__main__" and sys.argv[1:] else 0
 AFTER = 2000  # observations after the change; a miss counts as this many
 NORMAL = [(0.25, 1), (0.5, 1), (-1, 1), (2, 1), (0, 1.5), (0, 0.6)]
 FAMILIES = {
@@ -21,8 +21,11 @@ FAMILIES = {
         ("scipy('t', [3])", f"scipy('t', [3], {loc}, {scale})")
         for loc, scale in [(0.5, 1), (-1, 1), (2, 1), (0, 2), (0, 0.5)]
     ],
-    "skewed": [("exponential", "exponential(0.5)"), ("exponential", "exponential(2)")]
-    + [("scipy('lognorm', [1])", "scipy('lognorm', [1], 0, 1.65)")],
+    "skewed": [
+        ("exponential", "exponential(0.5)"),
+        ("exponential", "exponential(2)"),
+        ("scipy('lognorm', [1])", "scipy('lognorm', [1], 0, 1.65)"),
+    ],
     "binary": [
         (f"bernoulli({a})", f"bernoulli({b})")
         for a, b in [(0.5, 0.7), (0.3, 0.5), (0.1, 0.3), (0.3, 0.1), (0.05, 0.2), (0.25, 0.5)]
@@ -50,14 +53,14 @@ def oracle_path(values, before, after):
     return np.logaddexp(np.log(unspent[1:]), staked) / np.log(10)
 
 
-def delays(seed, change, before, after):
+def delays(seed, change, before, after, rivals=PEERS):
     """The oracle's and ours, then each peer's on x and on |x|. A false alarm gives NaN."""
     rng, laws = np.random.default_rng([seed, change]), (cc.resolve(before), cc.resolve(after))
     values = np.concatenate([laws[0].sample(rng, change), laws[1].sample(rng, AFTER)])
     ours = cc.Monitor(seed=seed, restart=False).run(values)
     folded = cc.Monitor(seed=seed, restart=False).run(np.abs(values)).p_values
     paths = [oracle_path(values, *laws), ours.log10_martingale]
-    paths += [peer(p) for peer in PEERS.values() for p in (ours.p_values, folded)]
+    paths += [peer(p) for peer in rivals.values() for p in (ours.p_values, folded)]
     firsts = np.array([np.append(path >= 2, True).argmax() for path in paths]) + 1.0 - change
     return np.where(firsts > 0, firsts, np.nan)
 

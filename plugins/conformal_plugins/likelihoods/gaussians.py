@@ -51,7 +51,7 @@ def squared_distances(values: cc.Floats, mean: cc.Floats, covariance: cc.Floats)
     rows = as_rows(values)
     if rows.shape[1] != len(mean):
         raise cc.ConformalError(f"it takes {len(mean)} features, not {rows.shape[1]}.")
-    return _solve_and_square(rows - mean, np.linalg.cholesky(covariance))
+    return _solve_and_square(rows - mean, np.asarray(np.linalg.cholesky(covariance), np.float64))
 
 
 def log_gaussian(values: cc.Floats, mean: cc.Floats, covariance: cc.Floats) -> cc.Floats:

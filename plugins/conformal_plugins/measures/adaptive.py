@@ -30,10 +30,8 @@ class Adaptive(cc.AnytimeMeasure):
     )  # (models, with and without the label, components, width)
 
     def __attrs_post_init__(self) -> None:
-        shape = (*np.shape(self.scales)[:1], 2, self.components, track_mixture.WIDTH)
-        if (self.scales is not None or self.mixtures is not None) and np.shape(
-            self.mixtures
-        ) != shape:
+        shapes = [None if part is None else part.shape for part in (self.scales, self.mixtures)]
+        if shapes[1] != (shapes[0] and (*shapes[0], 2, self.components, track_mixture.WIDTH)):
             raise cc.ConformalError("scales and mixtures must come from a fit.")
 
     def evidence(self, tracks: cc.Tracks, label: int) -> cc.Floats:

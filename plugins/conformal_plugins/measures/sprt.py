@@ -18,9 +18,8 @@ def check_rates(alpha: float, beta: float) -> None:
 
 
 def margins(alpha: float, beta: float, labels: int) -> cc.Floats:
-    leads = np.full(labels, math.log((1 - beta) / alpha))
-    leads[0] = math.log((1 - alpha) / beta)
-    return leads + math.log(labels - 1)
+    odds = [(1 - alpha) / beta] + [(1 - beta) / alpha] * (labels - 1)
+    return np.array([math.log(ratio * (labels - 1)) for ratio in odds])
 
 
 def run(

@@ -1,0 +1,210 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import conformal_core as cc
+from conformal_core.registry import registry
+from conformal_core.study import likelihood_ratio_benchmark
+from conformal_plugins.betting import accounts, cells
+from tests.benchmarks import peers, power
+
+LAWS = ("gaussian", "gaussian(mean=0.5)")
+BUILT_IN = [
+    entry.plugin.example() for entry in registry().entries.values() if entry.kind == "betting"
+]
+
+
+@pytest.fixture
+def p_values(rng):
+    return rng.random(700) ** np.repeat([1, 1.4], [400, 300])
+
+
+@pytest.mark.parametrize("spec", [spec for spec in peers.BETS if "kernel" not in spec])
+def test_the_path_follows_the_peers(spec, p_values):
+    np.testing.assert_allclose(
+        cc.martingale(p_values, spec), peers.BETS[spec](p_values), rtol=0, atol=1e-8
+    )
+
+
+def test_the_kernel_plug_in_follows_the_peers_bets_but_for_binning(p_values):
+    spec = "kernel_plug_in(prior=1e-9)"
+    ours, theirs = np.diff(cc.martingale(p_values, spec)), np.diff(peers.BETS[spec](p_values))
+    np.testing.assert_allclose(ours[50:], theirs[50:], atol=0.005)
+
+
+def test_reference_values():
+    assert 10 ** cc.martingale([0, 0], "simple_jumper(0.01, [-1, 0, 1])") == pytest.approx(
+        [1, 1.165]
+    )
+    assert cc.martingale([0.9999] * 200, "simple_mixture")[-1] * math.log(10) == pytest.approx(
+        -5.30, abs=0.005
+    )
+
+
+@pytest.mark.parametrize("count", [1, 150, 250, 3000, 100_000])
+@pytest.mark.parametrize("surprise", [0.01, 0.65, 0.75, 0.95, 1.0, 1.005, 1.2, 8.0])
+def test_the_simple_mixture_is_its_integral(count, surprise):
+    def log_power(e):
+        return count * (math.log(e) + (1 - e) * surprise)
+
+    peak = min(1 / surprise, 1)
+    marks = [
+        x
+        for k in (-40, -3, 0, 3, 40)
+        for n in (count, count**0.5)
+        if 0 < (x := peak * (1 + k / n)) < 1
+    ]
+    area = integrate.quad(
+        lambda e: math.exp(log_power(e) - log_power(peak)), 0, 1, points=marks or None, limit=200
+    )[0]
+    found = cc.martingale(np.full(count, math.exp(-surprise)), "simple_mixture")[-1] * math.log(10)
+    assert found == pytest.approx(log_power(peak) + math.log(area), abs=1e-6, rel=1e-9)
+
+
+@pytest.mark.parametrize("betting", BUILT_IN, ids=lambda plugin: type(plugin).__name__)
+def test_p_values_of_zero_and_one_leave_the_capital_finite(betting):
+    for run in [0] * 3000, [1] * 3000, [0, 1] * 500, [0] * 2000 + [1] * 2000:
+        assert np.isfinite(cc.martingale(run, betting, likelihoods=LAWS)).all()
+
+
+@pytest.mark.parametrize("renewing", [False, True])
+def test_accounts_follow_their_definition(p_values, renewing):
+    state = cc.resolve("universal").start(cc.Setting(None, renewing=renewing))
+    table, (waits, slopes, *_) = state["table"], state["schedule"]
+    awake, asleep, previous, factors = 0, state["ledger"][accounts.ASLEEP], 0.5, []
+    for step, p in enumerate(p_values):
+        woken = asleep if renewing else asleep / (waits + slopes * step)
+        held = 0 if renewing else (asleep := asleep - woken).sum()
+        staked = awake + woken
+        awake = staked * table[int(4 * previous), np.searchsorted(cells.edges(128), p) - 1]
+        factors.append((awake.sum() + held) / (staked.sum() + held))
+        previous = p
+    np.testing.assert_allclose(accounts.bet(p_values, state, False)[0], np.log(factors), atol=1e-12)
+
+
+def test_near_the_goal_a_bet_wastes_nothing_and_is_still_a_density(rng):
+    betting, edges = cc.resolve("universal"), cells.edges(128)
+    state, capital, capped = betting.start(cc.Setting(None, goal=100.0)), 1.0, 0
+    while capital < 100:
+        bets = np.exp(
+            [betting.bet(np.array([p]), state)[0][0] for p in (edges[1:] + edges[:-1]) / 2]
+        )
+        assert bets @ np.diff(edges) == pytest.approx(1, abs=1e-9)
+        assert capital * bets.max() < 100.001
+        capped += capital * bets.max() > 100
+        factors, state = betting.bet(rng.random(1) ** 3, state)
+        capital *= math.exp(factors[0])
+    assert capped > 1
+
+
+def test_the_optimal_bet_is_the_formula():
+    change, step, w = 600, 1000, 0.6
+    betting = cc.resolve(f"optimal({change})")
+    state = betting.start(cc.Setting(cc.resolve("likelihood_ratio"), tuple(map(cc.resolve, LAWS))))
+    early, state = betting.bet(np.full(step - 1, 0.5), state)
+    assert not early[:change].any()
+    for x in -2, -0.3, 0.8, 2.5:
+        p, ratio = (
+            w * stats.norm.sf(x) + (1 - w) * stats.norm.sf(x - 0.5),
+            math.exp(0.5 * x - 0.125),
+        )
+        assert math.exp(betting.bet(np.array([p]), state)[0][0]) == pytest.approx(
+            ratio / (w + (1 - w) * ratio), rel=0.01
+        )
+
+
+def test_the_bet_for_an_unknown_time_is_the_likelihood_ratios_quantile():
+    setting = cc.Setting(cc.resolve("likelihood_ratio"), tuple(map(cc.resolve, LAWS)))
+    table, edges = cc.resolve("unknown_time").start(setting)["table"], cells.edges(256)
+    expected = np.exp(-0.5 * stats.norm.ppf((edges[1:] + edges[:-1]) / 2) - 0.125)
+    np.testing.assert_allclose(table[0, 3:-3, 0], expected[3:-3], rtol=0.01)
+
+
+class BareLogistic(cc.Likelihood):
+    """Has a density and nothing else."""
+
+    def __init__(self, centre):
+        self.centre = centre
+
+    def log_density(self, values):
+        return stats.logistic.logpdf(values, self.centre)
+
+
+def mean_gap(rng, betting, laws, seeds=30, change=1000, samplers=None):
+    gaps = []
+    for seed in range(seeds):
+        values = np.concatenate([cc.resolve(law).sample(rng, change) for law in samplers or laws])
+        monitor = cc.Monitor(
+            "likelihood_ratio", betting, seed=seed, likelihoods=laws, restart=False
+        )
+        gaps.append(
+            likelihood_ratio_benchmark(values, *laws, change)
+            - monitor.run(values).log10_martingale[-1]
+        )
+    return np.mean(gaps)
+
+
+@pytest.mark.parametrize(
+    "laws",
+    [
+        LAWS, ("gaussian", "gaussian(sd=1.5)"), ("gaussian", "gaussian(sd=0.7)"),
+        ("exponential", "exponential(0.7)"), ("almost_uniform(0.7)", "almost_uniform(0.7, True)"),
+    ],
+)  # fmt: skip
+def test_optimal_ends_at_the_benchmark(rng, laws):
+    assert -0.3 < mean_gap(rng, "optimal(5000)", laws, change=5000) < 0.5
+
+
+@pytest.mark.parametrize(
+    "laws", [("bernoulli(0.2)", "bernoulli(0.3)"), ("poisson(3)", "poisson(2.5)")]
+)
+def test_optimal_comes_close_on_discrete_data(rng, laws):
+    """Here the bet has steps, and chance moves the edges between the ties a little."""
+    assert 0 < mean_gap(rng, "optimal(5000)", laws, change=5000) < 1.5
+
+
+def test_optimal_needs_only_a_density(rng):
+    samplers = "scipy('logistic', [], 1000)", "scipy('logistic', [], 1000.5)"
+    assert (
+        abs(
+            mean_gap(
+                rng, "optimal(1000)", (BareLogistic(1000), BareLogistic(1000.5)), samplers=samplers
+            )
+        )
+        < 0.3
+    )
+
+
+def test_isotonic_nears_the_benchmark_with_more_simulations_or_pooling():
+    def gap(options):
+        return mean_gap(np.random.default_rng(0), f"isotonic(1000, 2000, {options})", LAWS)
+
+    few, some, many, pooled = map(gap, ["100", "1000", "10000", "500, pool=50"])
+    assert few > some + 3 and some > many + 1
+    assert max(many, pooled) < 1
+
+
+def test_isotonic_is_within_the_papers_gap_on_its_first_row(rng):
+    assert mean_gap(rng, "isotonic(5000, 10000, 5000)", LAWS, seeds=50, change=5000) < 4.2 + 1
+
+
+def test_isotonic_is_fitted_once_for_equal_parameters():
+    def start(goal):
+        setting = cc.Setting(cc.resolve("value"), tuple(map(cc.resolve, LAWS)), goal=goal)
+        return cc.resolve("isotonic(10, 30, 20)").start(setting)
+
+    assert start(10)["table"] is start(100)["table"]
+
+
+def test_universal_is_near_the_oracle_and_ahead_of_sleeper_stayer():
+    rival = {"": lambda p: cc.martingale(p, "sleeper_stayer")}
+    runs = [
+        [power.delays(seed, 1000, *laws, rival) for seed in range(400)]
+        for laws in power.FAMILIES["normal"]
+    ]
+    medians = np.nanmedian(runs, axis=1)
+    oracle, ours = stats.gmean(medians[:, :2])
+    assert ours < 1.35 * 1.03 * oracle  # the target, and the noise of 400 seeds
+    assert ours < 0.85 * stats.gmean(medians[:, 2:].min(axis=1))

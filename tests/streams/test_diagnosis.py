@@ -1,0 +1,97 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import conformal_core as cc
+from conformal_core.ranks import uniforms
+from conformal_core.streams import dependence, diagnosis
+from tests.data import autoregression, real, step
+
+
+@pytest.mark.parametrize(
+    ("shift", "scale", "kind"),
+    [
+        (5, 1, "level_up"),
+        (-5, 1, "level_down"),
+        (0.5, 1, "level_up"),
+        (0, 2, "spread_up"),
+        (0, 0.5, "spread_down"),
+    ],
+)
+def test_one_step_gives_one_alarm_of_its_kind_whose_interval_covers_it(rng, shift, scale, kind):
+    runs = [
+        cc.Monitor(seed=seed).run(step(rng, 500, 1000, shift, scale)).alarms for seed in range(200)
+    ]
+    assert np.mean([[alarm.kind for alarm in alarms] == [kind] for alarms in runs]) > 0.9
+    assert np.mean([alarms[0].interval[0] <= 500 <= alarms[0].interval[1] for alarms in runs]) > 0.9
+
+
+@pytest.mark.parametrize(("coefficient", "most"), [(-0.5, 0.05), (0.5, 0.05), (0.9, 0.1)])
+def test_dependence_is_reported_once_and_a_later_shift_is_found(rng, coefficient, most):
+    called_a_change = found = reported_once = 0
+    for seed in range(200):
+        monitor, values = cc.Monitor(seed=seed), autoregression(rng, coefficient, 2600)
+        kinds = [alarm.kind for alarm in monitor.run(values[:2000]).alarms]
+        later = [alarm.kind for alarm in monitor.run(values[2000:] + 2).alarms]
+        called_a_change += any(kind != "dependence" for kind in kinds)
+        reported_once += (kinds + later).count("dependence") == 1
+        found += "level_up" in later
+    assert called_a_change <= most * 200
+    assert min(found, reported_once) >= 190
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "changes", "most_alarms"),
+    [
+        ("quality_control_2.csv", "value", [97], 1),
+        ("coal_intervals.csv", "interval_days", [124], 1),
+        ("well_log.csv", "value", [179, 255, 281], 12),
+        ("run_log.csv", "pace", [60, 96, 204, 240, 258, 317], 12),
+    ],
+)
+def test_real_changes_are_placed(name, column, changes, most_alarms):
+    alarms = cc.Monitor().run(pl.read_csv(real(name), infer_schema_length=None)[column]).alarms
+    assert len(alarms) <= most_alarms
+    for change in changes:
+        assert min(abs(alarm.change - change) for alarm in alarms) <= 5
+
+
+def test_residuals_are_scores_less_their_forecasts(rng):
+    scores, coefficients = rng.normal(size=50), np.array([0.5, -0.2])
+    whitener = dependence.Whitener(coefficients, np.array([1.0]), 50, np.empty(0))
+    residuals, _ = whitener.apply(scores, np.zeros(50, np.int64))
+    np.testing.assert_allclose(residuals, np.convolve(scores - 1, [1, -0.5, 0.2])[:50])
+
+
+def test_normal_scores_come_from_ranks_within_categories(rng):
+    scores, categories = rng.normal(size=200), rng.integers(2, size=200)
+    normal, draws = diagnosis._Scan(scores, categories, 5).normal, uniforms(5, np.arange(200))
+    for own in categories == 0, categories == 1:
+        levels = (stats.rankdata(scores[own]) - 1 + draws[own]) / own.sum()
+        np.testing.assert_allclose(normal[own], 4.91 * stats.tukeylambda.ppf(levels, 0.14) * 0.14)
+
+
+@pytest.mark.parametrize("k", [1, 17, 39])
+def test_bayes_factors_follow_their_formulas(rng, k):
+    z, factors = rng.normal(size=40), np.empty((4, 40))
+    diagnosis._log_bayes_factors(z, factors)
+
+    def fit(squares, count):
+        return -(count + 2) / 2 * np.log((squares + 2) / (count + 2))
+
+    before, after, size = z[:k], z[k:], k * (40 - k) / 40
+    shrink, between = 2 * size / (1 + 2 * size), size * (after.mean() - before.mean()) ** 2
+    shift_cost, scale_cost = (
+        np.log(1 + 2 * size) / 2,
+        np.log(1 + size / 2) / 2 + fit(40 * z.var() + 2, 42),
+    )
+    left = after @ after - (after @ z[k - 1 : -1]) ** 2 / (z[k - 1 : -1] @ z[k - 1 : -1] + 2)
+    expected = [
+        -20 * np.log(1 - shrink * between / (40 * z.var())) - shift_cost,
+        fit(before @ before, k) + fit(after @ after, 40 - k) - scale_cost,
+        fit(k * before.var(), k) + fit((40 - k) * after.var(), 40 - k)
+        - scale_cost - shift_cost - (1 - shrink) * between / 2,
+        fit(left, 40 - k) - fit(after @ after, 40 - k) - np.log(1 + (40 - k) / 2) / 2,
+    ]  # fmt: skip
+    np.testing.assert_allclose(factors[:, k], expected)

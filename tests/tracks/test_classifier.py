@@ -1,0 +1,251 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import conformal_core as cc
+from conformal_core.ranks import uniforms
+from conformal_core.tracks import calibration
+from tests.data import RATIOS, STAND_IN, real, stand_in
+
+
+def test_a_score_beyond_three_calibration_tracks_gets_a_quarter():
+    classifier = cc.TrackClassifier(RATIOS, "track_mean")
+    classifier.run([[1], [2], [3]], [0, 0, 0])
+    answer = classifier.predict("new", [9])
+    assert answer.p_values == {0: 0.25, 1: 1.0}
+    assert (answer.labels, answer.best, answer.confidence, answer.credibility) == (
+        {0, 1},
+        1,
+        0.75,
+        1,
+    )
+    assert classifier.needed == {0: 16, 1: 19}
+
+
+@pytest.mark.parametrize("form", ["finite", "paper", "smoothed"])
+def test_p_values_follow_the_definition_with_occasional_feedback(rng, form):
+    ratios, labels = rng.integers(-5, 6, 400), rng.choice([0, 1, None], 400)
+    result = cc.TrackClassifier(RATIOS, "track_mean", p_value=form).run(ratios[:, None], labels)
+    draws = uniforms(cc.random_key(0, "tracks"), np.arange(800)).reshape(400, 2)
+    for i in range(400):
+        for label, sign in enumerate([1, -1]):
+            bag, score = sign * ratios[:i][labels[:i] == label], sign * ratios[i]
+            expected = {
+                "finite": ((bag >= score).sum() + 1) / (len(bag) + 1),
+                "paper": (bag >= score).mean() if len(bag) else 1,
+                "smoothed": ((bag > score).sum() + draws[i, label] * ((bag == score).sum() + 1))
+                / (len(bag) + 1),
+            }
+            assert result.p_values[i, label] == pytest.approx(expected[form])
+
+
+def test_selective_labels_are_weighted_by_their_inverse_rate(rng):
+    classifier, kinds, scores = cc.TrackClassifier(RATIOS, "track_mean"), [], []
+    for number, ratio in enumerate(rng.normal(size=600)):
+        answer = classifier.predict(number, [ratio])
+        kinds.append((answer.best, min(len(answer.labels), 2)))
+        if answer.best == 1 or number % 4 == 3:
+            classifier.feedback(number, label := int(ratio > rng.normal()))
+            scores.append((kinds[-1], label, ratio))
+    weights = {
+        kind: kinds.count(kind) / sum(row[0] == kind for row in scores) for kind, _, _ in scores
+    }
+    own = np.array([(weights[kind], ratio >= 0.3) for kind, label, ratio in scores if label == 0])
+    expected = (own[:, 0] @ own[:, 1] + own[:, 0].mean()) / (own[:, 0].sum() + own[:, 0].mean())
+    assert classifier.predict("new", [0.3]).p_values[0] == pytest.approx(expected)
+
+
+def test_late_feedback_is_not_taken_for_selective(rng):
+    (tracks, labels), classifier = stand_in(rng, 400), cc.TrackClassifier(STAND_IN, "s_tau")
+    for number in range(400):
+        classifier.predict(number, tracks[number])
+        if number >= 150:
+            classifier.feedback(number - 150, labels[number - 150])
+    assert (classifier.progress()["knowledge"]["tallies"][calibration.WEIGHT] == 1).all()
+
+
+def test_anytime_answers_stop_at_the_first_look_that_leaves_one_label(rng):
+    tracks, labels = rng.normal(size=(300, 12)), rng.integers(2, size=300)
+    tracks += 0.6 * (2 * labels[:, None] - 1)
+    result = cc.TrackClassifier(RATIOS, "anytime_s").run(tracks, labels)
+    peaks = [np.maximum.accumulate(sign * tracks.cumsum(axis=1), axis=1) for sign in (1, -1)]
+    for i in range(300):
+        bags = [peak[:i, -1][labels[:i] == y] for y, peak in enumerate(peaks)]
+        p = np.array(
+            [
+                ((bag[:, None] >= peak[i]).sum(0) + 1) / (len(bag) + 1)
+                for bag, peak in zip(bags, peaks, strict=True)
+            ]
+        )
+        stop = np.append((p > 0.05).sum(axis=0)[:-1] <= 1, True).argmax()
+        assert result.measurements[i] == stop + 1
+        np.testing.assert_allclose(result.p_values[i], p[:, stop])
+
+
+@given(
+    st.lists(st.integers(0, 300), max_size=5),
+    st.sampled_from(["adaptive", "extended_s"]),
+    st.integers(0, 9),
+)
+def test_any_chunking_gives_identical_results(cuts, measure, seed):
+    rng = np.random.default_rng(seed)
+    tracks, labels = stand_in(rng, 300, length=5)
+    labels = np.where(rng.random(300) < 0.8, labels, None)
+    whole, pieces = (cc.TrackClassifier(STAND_IN, measure, p_value="smoothed") for _ in range(2))
+    parts = zip(np.split(tracks, sorted(cuts)), np.split(labels, sorted(cuts)), strict=True)
+    joined = np.concatenate([pieces.run(*part).p_values for part in parts])
+    np.testing.assert_array_equal(joined, whole.run(tracks, labels).p_values)
+
+
+@pytest.mark.parametrize("measure", ["adaptive", "extended_s", "track_mean"])
+def test_batch_single_and_live_use_agree(rng, measure):
+    tracks, labels = stand_in(rng, 200, length=4)
+    batch, single, live = (cc.TrackClassifier(STAND_IN, measure, audit=0.3) for _ in range(3))
+    result = batch.run(tracks, labels)
+    for number, (track, label) in enumerate(zip(tracks, labels, strict=True)):
+        assert single.predict(number, track) == result[number]
+        looks = [live.observe(number, part) for part in (track[0], track[1:3], track[3])]
+        assert live.end(number) == result[number]
+        assert all(look == result[number] for look in looks if look.decided)
+        single.feedback(number, label), live.feedback(number, label)
+    assert live.pending == [] and not live.progress()["open"]["ids"]
+
+
+@pytest.mark.parametrize("names", [(7, 30), ("bird", "drone"), (False, True), (("a", 1), ("b", 0))])
+def test_the_labels_names_make_no_difference(rng, names):
+    tracks, labels = stand_in(rng, 300)
+    renamed = cc.TrackClassifier({names[1]: STAND_IN[1], names[0]: STAND_IN[0]})
+    result = renamed.run(tracks, [names[label] for label in labels])
+    assert result.labels == list(names)
+    np.testing.assert_array_equal(
+        result.p_values, cc.TrackClassifier(STAND_IN).run(tracks, labels).p_values
+    )
+
+
+def test_every_shape_of_tracks_gives_one_result(rng):
+    tracks, labels = stand_in(rng, 150, length=3)
+    expected = cc.TrackClassifier(STAND_IN).run(tracks, labels).p_values
+    interleaved = {
+        "track": np.tile(np.arange(150), 3),
+        "label": np.tile(labels, 3),
+        "x": tracks.T.ravel(),
+    }
+    forms = [
+        (form, labels)
+        for form in (tracks.tolist(), list(tracks), tracks[:, :, None], np.asfortranarray(tracks))
+    ]
+    forms += [
+        (pd.DataFrame(tracks), pd.Series(labels)),
+        ([*map(pl.Series, tracks)], pl.Series(labels)),
+    ]
+    for form in [
+        *forms,
+        (interleaved,),
+        (pd.DataFrame(interleaved),),
+        (pl.DataFrame(interleaved),),
+    ]:
+        np.testing.assert_array_equal(cc.TrackClassifier(STAND_IN).run(*form).p_values, expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([[1], []], [0, 0]), "track 1 has no measurements"),
+        (([[1], [1, 2, np.nan, 3]], [0, 0]), "track 1, position 2"),
+        (([[1], [1, "x"]], [0, 0]), "track 1, position 1"),
+        (([[1], [2]], [0, 5]), "position 1: the label 5"),
+        (([[1], [2]], [0]), "Expected 2 labels"),
+        (([1, 2], [0, 0]), "Expected tracks"),
+        (([[[1, 2]]], [0]), "takes 1 features, not 2"),
+        (({"track": [1, 1], "label": [0, 1], "x": [1, 2]},), "track 1 has two labels"),
+    ],
+)
+def test_bad_tracks_are_named_and_change_nothing(arguments, message):
+    classifier = cc.TrackClassifier(STAND_IN)
+    with pytest.raises(cc.ConformalError, match=message):
+        classifier.run(*arguments)
+    assert classifier.progress()["tracks"] == classifier.progress()["knowledge"]["labelled"] == 0
+
+
+def test_a_batch_that_fails_at_a_refit_is_not_counted(rng, monkeypatch):
+    tracks, labels = stand_in(rng, 400)
+    classifier = cc.TrackClassifier(STAND_IN)
+    classifier.run(tracks[:50], labels[:50])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            type(classifier.measure), "fit", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
+        )
+        classifier.run(-tracks, labels)
+    expected = cc.TrackClassifier(STAND_IN).run(tracks, labels).p_values[50:]
+    np.testing.assert_array_equal(classifier.run(tracks[50:], labels[50:]).p_values, expected)
+
+
+def test_a_track_too_short_for_its_score_gets_every_label_and_joins_no_calibration():
+    classifier = cc.TrackClassifier(RATIOS, "extended_s")
+    result = classifier.run([[9], [9, 1], [0.1, 0.1]], [1, 1, 1])
+    assert result.decided.tolist() == [False, True, False]
+    assert result.sets.all() and classifier.needed[1] == 18
+    assert classifier.run([], []).sets.shape == (0, 2)
+
+
+@pytest.mark.parametrize("measure", ["s_tau", "adaptive", "track_mean"])
+def test_zero_density_under_one_class_or_both_is_defined(rng, measure):
+    laws = {"low": "almost_uniform(1)", "high": "exponential"}
+    labels = rng.choice(list(laws), 300)
+    tracks = np.where(
+        labels[:, None] == "low", rng.random((300, 4)), rng.exponential(size=(300, 4))
+    )
+    tracks[::7, 0] = -1
+    classifier = cc.TrackClassifier(laws, measure)
+    assert np.isfinite(classifier.run(tracks, labels).p_values).all()
+    assert classifier.predict("far", [5, 6]).best == "high"
+
+
+def test_feedback_for_an_unknown_forgotten_or_labelled_track_is_refused():
+    classifier = cc.TrackClassifier(STAND_IN, max_pending=2)
+    for name in "abc":
+        classifier.predict(name, [1.0])
+    classifier.feedback("c", 1)
+    for name in "a", "c", "z":
+        with pytest.raises(cc.ConformalError, match="awaits no feedback"):
+            classifier.feedback(name, 1)
+    with pytest.raises(cc.ConformalError, match="not one of"):
+        classifier.feedback("b", 9)
+    with pytest.raises(cc.ConformalError, match="in use"):
+        classifier.predict("b", [2.0])
+    assert (classifier.pending, classifier.needed[1]) == (["b"], 18)
+
+
+def test_thresholds_give_the_sets(rng):
+    classifier = cc.TrackClassifier(STAND_IN, "s_tau")
+    classifier.run(*stand_in(rng, 1000))
+    (a, b), result = classifier.thresholds, classifier.run(stand_in(rng, 1000)[0])
+    np.testing.assert_array_equal(
+        result.sets, np.column_stack([result.scores[:, 0] <= a, result.scores[:, 0] >= b])
+    )
+
+
+@pytest.mark.parametrize(
+    "likelihood", ["multivariate_gaussian", "gaussian_mixture", "kernel_density", "classifier"]
+)
+def test_training_copes_with_a_constant_feature_and_keeps_its_tracks_apart(rng, likelihood):
+    labels = np.array(["a", "b", "c"] * 200)
+    tracks = rng.normal(2.0 * np.tile([0, 1, 2], 200)[:, None, None], size=(600, 5, 3))
+    tracks[:, :, 2] = 4
+    classifier = cc.TrackClassifier.train(tracks[:300], labels[:300], likelihood, ids=range(300))
+    result = classifier.run(tracks[300:], labels[300:])
+    assert result.errors.mean() < 0.09 and result.sets.sum(axis=1).mean() < 1.1
+    with pytest.raises(cc.ConformalError, match="used in training"):
+        classifier.predict(7, tracks[7])
+
+
+def test_nine_speakers_are_told_apart(rng):
+    table = pd.read_csv(real("japanese_vowels.csv"))
+    train, test = (table[table.split == name].drop(columns="split") for name in ("train", "test"))
+    test = test.set_index("track").loc[rng.permutation(test.track.unique())].reset_index()
+    result = cc.TrackClassifier.train(train, taxonomy="pooled").run(test)
+    assert abs(result.errors.mean() - 0.05) < 0.025
+    assert result.sets.sum(axis=1).mean() <= 1.1
