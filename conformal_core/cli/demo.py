@@ -15,7 +15,7 @@ from conformal_core.cli.options import option
 JOBS = {
     "monitor": (
         "A stream whose level rises at row 400, and whose spread falls at row 800.",
-        ["stream.csv", "--column", "value"],
+        ["stream.csv", "--column", "value", "--time", "date"],
     ),
     "classify": (
         "Tracks of birds and drones, where a fifth of the birds fit neither model.",
@@ -81,7 +81,8 @@ def _write_data(folder: Path, seed: int) -> None:
             {"track": track, "label": label, "llr": ratio} for ratio in ratios.round(3).tolist()
         ]
     folder.mkdir(parents=True, exist_ok=True)
-    stream = [{"value": value} for value in values.round(3).tolist()]
+    days = np.datetime64("2023-01-01") + np.arange(len(values))
+    stream = [{"date": str(d), "value": x} for d, x in zip(days, values.round(3), strict=True)]
     for name, text in ("stream.csv", as_csv(stream)), ("tracks.csv", as_csv(rows)):
         if (path := folder / name).exists() and path.read_bytes() != text.encode():
             raise ConformalError(f"{path} holds other data. Choose another folder.")

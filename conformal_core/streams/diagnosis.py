@@ -19,6 +19,7 @@ WINDOW = 2**17  # the most scores that are looked at
 LEVEL, SPREAD, BOTH, DEPENDENCE = range(4)
 TAIL = 0.015  # posterior mass left out at each end of the interval
 CONVINCING = 3.0  # the log Bayes factor that a change needs once dependence could explain it
+SUSPICIOUS = 2.0  # the log Bayes factor that dependence needs to be considered at all
 SHIFT_VARIANCE = 2.0  # of the prior on a shift
 PSEUDO = 2.0  # observations that the priors on a variance or a correlation are worth
 
@@ -40,8 +41,8 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
         return Finding(len(scores) - 1, 0, len(scores) - 1, "other")
     scan = _Scan(scores, categories, key)
     change, onset = scan.evidence(LEVEL, SPREAD, BOTH), scan.evidence(DEPENDENCE)
-    if scan.dependence_throughout < max(0, change - 1.5 * CONVINCING):
-        if onset < max(change + CONVINCING / 2, 0):
+    if scan.dependence_throughout < max(SUSPICIOUS, change - 1.5 * CONVINCING):
+        if onset < max(change + CONVINCING / 2, SUSPICIOUS):
             return scan.change()
         return Finding(*scan.locate(DEPENDENCE), "dependence")
     # The scores look dependent, so a change must show through that.

@@ -66,7 +66,7 @@ def test_numeric_labels_sort_by_value(conformal, table):
 
 
 def test_no_guarantee_is_printed_if_only_flagged_tracks_have_labels(conformal, table):
-    is_seen = (pl.col("x").first().over("track") > 0) | (pl.col("track") < 50)
+    is_seen = (pl.col("x").min().over("track") > 0) | (pl.col("track") < 50)
     table.with_columns(label=pl.when(is_seen).then("label")).write_csv("a.csv")
     printed = conformal("classify", "a.csv", "--llr", "x").out
     assert "No guarantee can be given" in printed and "at most" not in printed

@@ -250,5 +250,5 @@ def test_a_classifiers_decay_is_caught(rng):
 )
 def test_a_known_changes_kind_is_that_of_the_data(rng, after, kind):
     values = np.concatenate([rng.normal(size=300), cc.resolve(after).sample(rng, 100)])
-    monitor = cc.Monitor("likelihood_ratio", "unknown_time", likelihoods=("gaussian", after))
+    monitor = cc.Monitor("likelihood_ratio", "unknown_time", 0.001, likelihoods=("gaussian", after))
     assert [alarm.kind for alarm in monitor.run(values).alarms] == [kind]

@@ -41,10 +41,10 @@ class Universal(cc.BettingFunction):
 def _families() -> list[Family]:
     heavy = [_heavy(shift=size) for size in (0.65, -0.65, 1.7, -1.7)]
     return [
-        Family(_shifts(0.21), 0.085, 1600, 1),
-        Family(_shifts(0.46, 0.95, 1.9), 0.2, 1300, 1),
-        Family(_scales(1.48, 0.61), 0.105, 1300, 1),
-        Family(_scales(1.2, 2.3, 0.8, 0.35), 0.04, 1300, 1),
+        Family(_shifts(0.225), 0.1, 1700, 0.8),
+        Family(_shifts(0.49, 1.0, 2.05), 0.21, 1500, 0.8),
+        Family(_scales(1.52, 0.59), 0.105, 1500, 0.8),
+        Family(_scales(1.2, 2.3, 0.8, 0.35), 0.03, 1300, 1),
         Family(_shifts(1.2, 2.6), 0.04, 50, 1),  # only a large change shows in a short stream
         Family(_shifts(0.08) + _scales(1.08, 0.92), 0.02, 40_000, 2),  # a slight one needs a long
         Family([*heavy, _heavy(scale=2), _heavy(scale=0.5)], 0.12, 700, 0.7),
@@ -59,7 +59,7 @@ def _accounts() -> tuple[cc.Floats, cc.Floats, cc.Floats, cc.Floats]:
         for laws, share, wait, slope in _families()
         for law in laws
     ]
-    rows += [(_dependent(correlation), 0.015, 100, 2) for correlation in (0.5, -0.5)]
+    rows += [(_dependent(correlation), 0.012, 100, 2) for correlation in (0.5, -0.5)]
     laws, shares, waits, slopes = map(np.array, zip(*rows, strict=True))
     return cells.densities(laws, 1e-3).transpose(1, 2, 0).copy(), shares, waits, slopes
 
