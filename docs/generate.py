@@ -57,10 +57,10 @@ def python():
         for name in dir(thing) if inspect.isclass(thing) else ():
             member = getattr(thing, name)
             is_method = inspect.isfunction(member) or inspect.ismethod(member)
-            if name[0] != "_" and name not in INTERNAL and prose(member):
-                if is_method or isinstance(member, property):
-                    title = call(f".{name}", member) if is_method else f"`.{name}`"
-                    yield f"**{title}**\n\n{prose(member)}"
+            is_public = name[0] != "_" and name not in INTERNAL
+            if is_public and (is_method or isinstance(member, property)) and prose(member):
+                title = call(f".{name}", member) if is_method else f"`.{name}`"
+                yield f"**{title}**\n\n{prose(member)}"
 
 
 def commands(group=None, prefix="conformal"):

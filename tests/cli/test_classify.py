@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import conformal_core as cc
-from tests.data import STAND_IN, real, stand_in
+from tests.data import RATIOS, STAND_IN, real, stand_in
 
 
 @pytest.fixture
@@ -66,7 +66,12 @@ def test_numeric_labels_sort_by_value(conformal, table):
 
 
 def test_no_guarantee_is_printed_if_only_flagged_tracks_have_labels(conformal, table):
-    is_seen = (pl.col("x").min().over("track") > 0) | (pl.col("track") < 50)
+    classifier, seen = cc.TrackClassifier(RATIOS), []
+    for (track,), rows in table.group_by("track", maintain_order=True):
+        if 1 in classifier.predict(track, rows["x"]).labels:
+            classifier.feedback(track, rows["label"][0])
+            seen.append(track)
+    is_seen = pl.col("track").is_in(seen)
     table.with_columns(label=pl.when(is_seen).then("label")).write_csv("a.csv")
     printed = conformal("classify", "a.csv", "--llr", "x").out
     assert "No guarantee can be given" in printed and "at most" not in printed
