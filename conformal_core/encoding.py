@@ -1,10 +1,13 @@
 """Python values as JSON, with arrays, plugins and users' models held by reference."""
 
 import datetime
+import decimal
+import enum
+import inspect
 import math
 import uuid
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,8 @@ AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "float": (float, float),
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "decimal": (decimal.Decimal, decimal.Decimal),
     "uuid": (uuid.UUID, uuid.UUID),
 }
 
@@ -52,13 +57,24 @@ class Encoder:
             parameters = self.encode(specs.parameters_of(value))
             described = {"name": entry.qualified, "kind": entry.kind, "version": entry.version}
             return {"$": "plugin", **described, "parameters": parameters}
-        for tag, (kind, _) in AS_TEXT.items():
-            if isinstance(value, kind):
+        for tag, (known, _) in AS_TEXT.items():
+            if isinstance(value, known):
                 return {"$": tag, "text": str(value)}
+        kind = _kind(value)
+        if kind != type(value).__name__:  # equal labels are one label
+            value = next((model for model in self.models if _kind(model) == kind), value)
         if not any(model is value for model in self.models):
             self.models.append(value)
-        number = next(number for number, model in enumerate(self.models) if model is value)
-        return {"$": "model", "number": number, "type": type(value).__name__}
+        alike = [model for model in self.models if _kind(model) == kind]
+        return {"$": "model", "number": [*map(id, alike)].index(id(value)), "type": kind}
+
+
+def _kind(model: Any) -> str:
+    """What a passed object must match: its value if it is a label of some sort, else its class."""
+    is_label = isinstance(model, enum.Enum) or (
+        isinstance(model, Hashable) and inspect.getattr_static(model, "__eq__") is not object.__eq__
+    )
+    return repr(model) if is_label and not isinstance(model, Component) else type(model).__name__
 
 
 class Decoder:
@@ -83,12 +99,13 @@ class Decoder:
             case {"$": "plugin", "name": name, "kind": kind, "parameters": parameters}:
                 return specs.build(self._plugin(name, kind), [], self.decode(parameters))
             case {"$": "model", "number": number, "type": kind}:
-                if number >= len(self.models) or type(self.models[number]).__name__ != kind:
+                alike = [model for model in self.models if _kind(model) == kind]
+                if number >= len(alike):
                     raise ConformalError(
-                        f"a {kind} could not be stored without pickle. Pass it again, as item "
-                        f"{number} of load(path, models=[...])."
+                        f"{kind} could not be stored without pickle. Pass it again, with any "
+                        "others in their first order: load(path, models=[...])."
                     )
-                return self.models[number]
+                return alike[number]
             case {"$": tag, "text": text}:
                 return AS_TEXT[tag][1](text)
             case dict():

@@ -1,6 +1,7 @@
 """Saved state: a zip archive of one JSON document and raw arrays. Loading runs no code from it."""
 
 import contextlib
+import copy
 import json
 import os
 import zipfile
@@ -38,6 +39,9 @@ class Saveable(ABC):
     @abstractmethod
     def resume(self, progress: dict[str, Any]) -> Self:
         """Take up what `progress` returned."""
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)  # two owners of one bag would write over each other
 
     def save(self, path: PathLike) -> None:
         """Write the state atomically. If that fails, any earlier file is left as it was."""

@@ -23,7 +23,7 @@ PUBLIC = [
     cc.Tracks, cc.Scores, cc.Setting, cc.register, checks.check, checks.as_test,
     cc.number, cc.integer, cc.numbers, cc.flag, cc.array, cc.kernel, cc.helper,
 ]  # fmt: skip
-INTERNAL = {"arguments", "progress", "resume", "of", "count", "index"}
+INTERNAL = {"arguments", "progress", "resume", "successor", "of", "count", "index"}
 
 
 def prose(thing):
@@ -73,7 +73,8 @@ def commands(group=None, prefix="conformal"):
         for option in command.params:
             names = " / ".join(option.opts + option.secondary_opts)
             words = f"{names} {option.metavar or ''}" if names[0] == "-" else names.upper()
-            default = "" if option.default is None or option.default is False else option.default
+            is_plain = isinstance(option.default, str | int | float) and option.default is not False
+            default = option.default if is_plain else ""
             rows.append(f"| `{words.strip()}` | {option.help} | {default} |")
         yield "\n".join(rows)
 

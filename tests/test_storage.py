@@ -1,5 +1,7 @@
 import contextlib
 import copy
+import datetime
+import enum
 import json
 import os
 import pickle
@@ -229,6 +231,14 @@ def test_a_model_is_passed_again(tmp_path, rng):
         cc.load(tmp_path / "state")
     loaded = cc.load(tmp_path / "state", models=[classifier.likelihoods[0].model])
     np.testing.assert_array_equal(loaded.run(tracks).p_values, classifier.run(tracks).p_values)
+
+
+def test_labels_that_cannot_be_stored_are_passed_again_in_any_order(tmp_path):
+    kinds = enum.Enum("Kind", "bird drone")
+    monitor = cc.Monitor(taxonomy="group")
+    monitor.run([1, 2, 3], groups=[kinds.bird, kinds.drone, datetime.time(7)])
+    monitor.save(tmp_path / "state")
+    assert cc.load(tmp_path / "state", [kinds.drone, kinds.bird]).categories == monitor.categories
 
 
 def places(node):

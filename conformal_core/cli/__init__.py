@@ -4,10 +4,12 @@ import gc
 import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
 from conformal_core.cli import classify, compare, demo, monitor, plugins, reproduce
+from conformal_core.cli.signals import stop_signals
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
@@ -29,8 +31,26 @@ for command in (
 app.add_typer(plugins.app, name="plugins")
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib import metadata
+
+        print("conformal-core", metadata.version("conformal-core"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in stop_signals():
+        signal.signal(number, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # importing numba makes many objects and no garbage
     status = run(sys.argv[1:])

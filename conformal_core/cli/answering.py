@@ -26,9 +26,10 @@ class Job(NamedTuple):
     file: str
     roles: dict[str, str]  # the columns for "track", "label" and perhaps "group"
     columns: list[str]
+    is_llr: bool
     reading: Options
-    likelihoods: list[str] = []  # noqa: RUF012
-    epsilons: list[str] = []  # noqa: RUF012
+    likelihoods: list[str]
+    epsilons: list[str]
     train: Path | None = None
     state: Path | None = None
     output: Path | None = None
@@ -54,10 +55,13 @@ def answer(job: Job, settings: dict[str, Any]) -> TrackResult:
         result = classifier.run(**files.as_arguments(rows))
         summary = scorecard.summarize(result, classifier, given.tracks)
         if job.output:
-            write(job.output, scorecard.as_csv(result))
+            is_resumed = classifier is not fresh and job.output.is_file()
+            write(job.output, scorecard.as_csv(result, job.output if is_resumed else None))
         if job.plot:
             draw_tracks(job.plot, result, classifier)
-        scorecard.show(summary | {"skipped": skipped, "late_rows": late}, job.file, job.as_json)
+        favoured = files.in_order(classifier.labels)[-1] if job.is_llr else None
+        summary |= {"skipped": skipped, "late_rows": late, "positive_llr": favoured}
+        scorecard.show(summary, job.file, job.as_json)
         if job.state:
             classifier.save(job.state)
     return result
@@ -68,6 +72,12 @@ def _classifier(job: Job, rows: pl.DataFrame, settings: dict[str, Any]) -> Track
         if len(job.likelihoods) > 1:
             raise ConformalError("With --train, give one --likelihood to fit to every label.")
         apart, _ = files.read_rows(job.train, job.roles, job.columns, job.reading)
+        if job.is_llr:  # nothing to fit, so all of these tracks calibrate
+            laws = files.ready_ratios(files.labels_in(apart))
+            classifier = TrackClassifier(laws, epsilon=_epsilons(job.epsilons, [*laws]), **settings)
+            tracks, truth, *_ = read(**files.as_arguments(apart))
+            classifier.run(tracks, truth, groups=tracks.groups)
+            return classifier
         return TrackClassifier.train(
             **files.as_arguments(apart),
             likelihood=(job.likelihoods or ["multivariate_gaussian"])[0],

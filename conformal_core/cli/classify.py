@@ -34,6 +34,9 @@ def classify(
         list[str] | None, option("The error rate, 0.05 by default; or LABEL=P for one label.", "P")
     ] = None,
     p_value: Annotated[str, option("finite, smoothed or paper.", "NAME")] = "finite",
+    labelling: Annotated[
+        str, option("How tracks get labels: auto, blind or by_answer.", "NAME")
+    ] = "auto",
     audit: Annotated[float, option("The share of tracks to mark for labelling.", "P")] = 0.0,
     seed: options.Seed = 0,
     output: Annotated[Path | None, option("Write a CSV with one row a track.", "FILE")] = None,
@@ -48,24 +51,27 @@ def classify(
 ) -> None:
     """Give each track in a file a set of labels."""
     from conformal_core.cli import answering
-    from conformal_core.files.table import Options
+    from conformal_core.files.table import PARQUET, WORKBOOKS, Options
     from conformal_core.files.writing import check_outputs
     from conformal_core.plots.canvas import check_format
 
     check_outputs([state, output, plot], [file, train])
     check_format(plot)
-    if bool(llr) == bool(column) or bool(column) != bool(likelihood or train):
+    if bool(llr) == bool(column) or (likelihood if llr else not (likelihood or train)):
         raise typer.BadParameter("give --llr alone, or --column with --likelihood or --train.")
+    if output and output.suffix.lower() in (*WORKBOOKS, *PARQUET, ".json", ".jsonl", ".tsv"):
+        raise typer.BadParameter("--output is a CSV file, so end its name in .csv.")
     settings = {
         "measure": measure,
         "taxonomy": taxonomy or ("combined([label, group])" if group else "label"),
         "p_value": p_value,
+        "labelling": labelling,
         "audit": audit,
         "seed": seed,
     }
     job = answering.Job(
         file, {"track": track, "label": label} | ({"group": group} if group else {}),
-        column or [str(llr)], Options(encoding, decimal, sheet, skip_missing),
+        column or [str(llr)], bool(llr), Options(encoding, decimal, sheet, skip_missing),
         likelihood or [], epsilon or [], train, state, output, plot, as_json,
     )  # fmt: skip
     if answering.answer(job, settings).alarms:

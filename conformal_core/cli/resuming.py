@@ -11,9 +11,11 @@ import polars as pl
 
 from conformal_core import storage
 from conformal_core.encoding import Encoder
+from conformal_core.files.table import PARQUET, WORKBOOKS
 from conformal_core.types import ConformalError, Floats
 
 S = TypeVar("S", bound=storage.Saveable)
+TAIL = 4096  # bytes
 HEAD = 100  # rows that identify a file
 
 
@@ -45,6 +47,25 @@ def resumed(fresh: S, path: Path | None, options: dict[str, Any]) -> Iterator[S]
         yield saved
 
 
+def half_line(source: str) -> dict[str, Any] | None:
+    """A mark of the file as it stands, if its last line has no end and may still be growing."""
+    size = (path := Path(source)).stat().st_size
+    with path.open("rb") as file:
+        file.seek(start := max(size - TAIL, 0))
+        tail = file.read(TAIL)
+    is_whole = path.suffix.lower() in (*WORKBOOKS, *PARQUET) or tail.rstrip(b"\0")[-1:] in b"\r\n"
+    return None if is_whole else {"start": start, "tail": tail}
+
+
+def take_back_half_line(saved: storage.Saveable, source: str) -> None:
+    """Go back to before the last row, if the line that it came from has since grown."""
+    if (cut := saved.notes.get("cut")) and Path(source).is_file():
+        with Path(source).open("rb") as file:
+            file.seek(cut["start"])
+            if file.read(len(cut["tail"])) == cut["tail"] and file.read(1) not in b"\r\n":
+                saved.resume(cut["progress"]).notes = cut["notes"]
+
+
 class Bookmark:
     """Tells a file that has grown from a new file, by the rows that were taken last time."""
 
@@ -52,16 +73,21 @@ class Bookmark:
         self.source = source
         self.path = None if is_live else str(Path(source).resolve())
         self.saved = None if is_live else saved
-        self.count, self.head, self.digest = 0, "", hashlib.sha256()
+        self.count, self.digest = 0, hashlib.sha256()
+        self.head: list[Any] = []
         self.is_continuation = False
+
+    @property
+    def has_caught_up(self) -> bool:
+        return not (self.saved and self.is_continuation and self.count < self.saved["rows"])
 
     def seen_before(self, numbers: Floats, texts: pl.DataFrame) -> int:
         """How many of these next rows an earlier run has taken."""
         if self.count == 0:
-            self.head = _digest(numbers[:HEAD], texts[:HEAD]).hex()
+            self.head = [min(HEAD, len(numbers)), _digest(numbers[:HEAD], texts[:HEAD]).hex()]
             if self.saved and self.saved["path"]:
-                size = min(HEAD, self.saved["rows"])
-                is_alike = _digest(numbers[:size], texts[:size]).hex() == self.saved["head"]
+                size, head = self.saved["head"]
+                is_alike = _digest(numbers[:size], texts[:size]).hex() == head
                 # Two quiet days may start alike, so another file must also vary to be this one.
                 is_telling = size >= 10 and len(np.unique(numbers[:size])) > size // 2
                 self.is_continuation = is_alike and (is_telling or self.path == self.saved["path"])
@@ -76,7 +102,7 @@ class Bookmark:
 
     def finish(self) -> dict[str, Any] | None:
         """What the next run needs to know."""
-        if self.saved and self.is_continuation and self.count < self.saved["rows"]:
+        if not self.has_caught_up:
             raise self._edited()
         mark = {"path": self.path, "rows": self.count, "head": self.head}
         return mark | {"digest": self.digest.hexdigest()} if self.count else self.saved

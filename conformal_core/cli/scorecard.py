@@ -1,6 +1,9 @@
 """Summarise a classifier's answers for the terminal, as JSON, and as CSV."""
 
+import csv
+import io
 import json
+from pathlib import Path
 from typing import Any
 
 from conformal_core.batch import Tracks
@@ -9,7 +12,7 @@ from conformal_core.files import writing
 from conformal_core.study.metrics import sprt_errors, wilson
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
-from conformal_core.types import Bools
+from conformal_core.types import Bools, ConformalError
 
 RATES = {
     "sprt_error": "SPRT error",
@@ -44,6 +47,11 @@ def summarize(result: TrackResult, classifier: TrackClassifier, tracks: Tracks) 
         "multi_label": mean(sizes > 1),
         "empty": mean(sizes == 0),
         "measurements": mean(result.measurements),
+        "answers": {
+            f'only "{label}"': int((result.sets[:, column] & (sizes == 1)).sum())
+            for column, label in enumerate(result.labels)
+        }
+        | {"multi-label": int((sizes > 1).sum()), "empty": int((sizes == 0).sum())},
         "set_size": mean(sizes),
         "overall_error": mean(result.errors[result.truth >= 0]),
         "track_length": mean(tracks.lengths),
@@ -56,9 +64,13 @@ def summarize(result: TrackResult, classifier: TrackClassifier, tracks: Tracks) 
         },
         "guarantee": None if result.caveats else classifier.epsilon,
         "caveats": result.caveats,
-        "needed": {str(category): count for category, count in classifier.needed.items()},
+        "needed": {_words(category): count for category, count in classifier.needed.items()},
         "settings": result.settings,
     }
+
+
+def _words(category: Any) -> str:
+    return " / ".join(map(str, category)) if isinstance(category, tuple) else str(category)
 
 
 def _rate(events: Bools) -> dict[str, Any]:
@@ -74,7 +86,9 @@ def show(summary: dict[str, Any], file: str, as_json: bool) -> None:
     settings = summary["settings"]
     measure = settings["measure"].partition("(")[0]
     say(f"{file}: {counted(summary['tracks'], 'track')}, scored by {measure}.")
-    if summary["tracks"]:
+    if summary["positive_llr"] is not None:
+        say(f'A positive ratio is taken to favour "{summary["positive_llr"]}".')
+    if summary["overall_error"] is not None:
         rows = [
             [str(label), f"{rates['tracks']:,}", *(_cell(rates[name]) for name in RATES)]
             for label, rates in summary["classes"].items()
@@ -82,10 +96,24 @@ def show(summary: dict[str, Any], file: str, as_json: bool) -> None:
         show_table([["label", "tracks", *RATES.values()], *rows])
         promises = " and ".join(dict.fromkeys(map(percent, summary["sprt_promise"])))
         say(f"Rates are in percent, with 95% intervals. Wald's SPRT promises {promises}.")
+    if summary["tracks"]:
+        answers = ", ".join(f"{count:,} {answer}" for answer, count in summary["answers"].items())
+        error = summary["overall_error"]
+        say(
+            f"Answers: {answers}." + ("" if error is None else f" Overall error: {percent(error)}.")
+        )
         say(
             f"The mean answer holds {summary['set_size']:.2f} labels and uses "
             f"{summary['measurements']:.1f} of {summary['track_length']:.1f} measurements."
         )
+    sizes = [rates["tracks"] for rates in summary["classes"].values()]
+    if (
+        len(sizes) > 2
+        and 0 < min(sizes) < 100
+        and summary["set_size"] > 2
+        and settings["taxonomy"] != "pooled"
+    ):
+        say("With few labelled tracks a class, sets stay large. --taxonomy pooled needs far fewer.")
     if summary["undecided"]:
         say(f"{counted(summary['undecided'], 'track')} too short to score got every label.")
     if summary["skipped"]:
@@ -98,7 +126,7 @@ def show(summary: dict[str, Any], file: str, as_json: bool) -> None:
         say(f"No guarantee can be given. {caveat}")
     if rates := summary["guarantee"]:
         taxonomy = settings["taxonomy"]
-        scope = {"label": "in each class", "pooled": "overall"}.get(taxonomy, f"within {taxonomy}")
+        scope = {"label": "in each class", "pooled": "overall"}.get(taxonomy, "in each category")
         bound = ", ".join(f'{percent(rate)} for "{label}"' for label, rate in rates.items())
         bound = percent(max(rates.values())) if len(set(rates.values())) == 1 else bound
         say(f"If the tracks are exchangeable, the error {scope} is at most {bound}.")
@@ -111,7 +139,8 @@ def _cell(rate: dict[str, Any]) -> str:
     return f"{100 * rate['rate']:.1f} ({100 * low:.1f}-{100 * high:.1f})"
 
 
-def as_csv(result: TrackResult) -> str:
+def as_csv(result: TrackResult, earlier: Path | None = None) -> str:
+    """One row a track, after those of an `earlier` output that have not been answered again."""
     header = ["track", "label", "set", "best", *(f"p_{label}" for label in result.labels)]
     header += ["confidence", "credibility", "measurements", "decided", "audit"]
     rows = []
@@ -126,4 +155,15 @@ def as_csv(result: TrackResult) -> str:
         cells += [answer.best, *answer.p_values.values(), answer.confidence, answer.credibility]
         cells += [answer.measurements, answer.decided, answer.audit]
         rows.append(dict(zip(header, cells, strict=True)))
-    return writing.as_csv(rows, header)
+    text = writing.as_csv(rows, header)
+    if earlier is None:
+        return text
+    first, *new = csv.reader(io.StringIO(text))
+    old = list(csv.reader(io.StringIO(earlier.read_text(encoding="utf-8-sig", errors="replace"))))
+    if old[:1] not in ([], [first]):
+        raise ConformalError(f"{earlier} is not this state's output, so answers cannot be added.")
+    # Only the last track is ever answered again. Any other repeat is an id used anew.
+    if len(old) > 1 and old[-1][:1] in [row[:1] for row in new]:
+        old.pop()
+    csv.writer(joined := io.StringIO()).writerows([first, *old[1:], *new])
+    return joined.getvalue()

@@ -87,7 +87,7 @@ class Streams:
             own = [alarm for alarm in alarms if alarm.get("stream", "") == name]
             for column, data, path in zip(columns, table.T, paths.T, strict=True):
                 raised = [alarm for alarm in own if alarm["column"] in (column, None)]
-                title = f"{column} of {name}" if self.is_split else column
+                title = f'{column}, stream "{name}"' if self.is_split else column
                 found.append(Series(title, np.concatenate(rows), data, path, raised))
         return found
 

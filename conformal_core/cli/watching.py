@@ -1,7 +1,7 @@
 """Feed a file to monitors, chunk by chunk, and report alarms as they come."""
 
-import contextlib
-import signal
+import copy
+import itertools
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import attrs
 
 from conformal_core import specs
-from conformal_core.cli.resuming import Bookmark, resumed
+from conformal_core.cli import bulletin
+from conformal_core.cli.resuming import Bookmark, half_line, resumed, take_back_half_line
+from conformal_core.cli.signals import uninterrupted
 from conformal_core.cli.streams import Report, Streams
-from conformal_core.cli.terminal import counted, percent, say, show_json
+from conformal_core.cli.terminal import say, show_json
 from conformal_core.files.layout import fold
 from conformal_core.files.table import Chunk, Options, Table, read_numbers
+from conformal_core.files.text import LINE
 from conformal_core.plots.stream import draw_stream
 from conformal_core.streams.monitor import Monitor
 from conformal_core.types import ConformalError
@@ -36,6 +39,14 @@ class Job(NamedTuple):
 
 def watch(job: Job, settings: dict[str, Any]) -> list[Report]:
     fresh = Monitor(**settings)  # bad settings are named before a live stream is waited for
+    if (
+        job.state
+        and job.state.exists()
+        and Path(job.file).is_file()
+        and not Path(job.file).stat().st_size
+    ):
+        say(f"{job.file} is empty, so nothing is new.", aside=job.as_json)  # a log just rotated
+        return []
     table = Table(job.file, [*job.columns, *job.roles.values()], job.reading)
     texts = {role: table.find(name) for role, name in job.roles.items()}
     numeric = list(dict.fromkeys(map(table.find, job.columns))) or _only_column(table, texts)
@@ -47,19 +58,20 @@ def watch(job: Job, settings: dict[str, Any]) -> list[Report]:
         numeric.append(texts.pop("label"))
     named = {role: fold(job.roles.get(role, "")) for role in ("time", "by", "group", "label")}
     with resumed(fresh, job.state, named | {"columns": [*map(fold, columns)]}) as root:
+        take_back_half_line(root, job.file)
         run = _Run(job, table, columns, Streams(root, "by" in texts))
         chunks = table.chunks(numeric, texts, optional="time")
-        try:
-            for chunk in chunks if table.is_live else _read_ahead(chunks):
-                with _uninterrupted():
-                    run.take(chunk)
-        except (KeyboardInterrupt, ConformalError) as stop:
-            if table.is_live and (run.seen or isinstance(stop, KeyboardInterrupt)):
-                run.finish()  # these rows will not come again
-            raise
-        if not run.seen:
+        if table.is_live:
+            run.follow(chunks)
+        elif mark := job.state and half_line(job.file):
+            run.take_cut_file(_read_ahead(chunks), mark)
+        else:
+            for chunk in _read_ahead(chunks):
+                run.take(chunk)
+        if not (run.seen or run.streams.by_name):
             raise ConformalError(f"{table.name} has no rows of data.")
-        run.finish()
+        run.report()  # first, so that the state never moves past an alarm that nobody was shown
+        run.save()
     return run.alarms
 
 
@@ -73,6 +85,7 @@ class _Run:
     seen: int = 0  # the file's data rows so far
     kept: int = 0
     taken: int = 0
+    cut: dict[str, Any] | None = None
     saved_at: float = attrs.Factory(time.monotonic)
     bookmark: Bookmark = attrs.field(init=False)
     earlier: dict[str, Any] = attrs.field(init=False)
@@ -89,7 +102,7 @@ class _Run:
 
     def take(self, chunk: Chunk) -> None:
         rows, numbers, texts, seen = chunk
-        roles = texts.select(role for role in ("by", "group", "label") if role in texts)
+        roles = texts.drop(LINE)
         old = self.bookmark.seen_before(numbers, roles) if self.job.state and len(rows) else 0
         new = Chunk(rows[old:] + self.first_row, numbers[old:], texts[old:], seen)
         raised = self.streams.take(new, self.columns, self.job.plot is not None)
@@ -97,45 +110,71 @@ class _Run:
         self.alarms += raised
         if self.table.is_live or not self.job.as_json:
             for alarm in raised:
-                say(_sentence(alarm), aside=self.job.as_json)
+                say(bulletin.sentence(alarm), aside=self.job.as_json)
         if self.table.is_live and (raised or time.monotonic() > self.saved_at + SAVE_EVERY):
             self.save()
 
+    def notes(self) -> dict[str, Any]:
+        return self.streams.root.notes | {  # type: ignore[no-any-return]
+            "first_row": self.first_row,
+            "rows": self.first_row + self.seen,
+            "bookmark": self.bookmark.finish(),
+            "streams": self.streams.notes(),
+            "cut": self.cut,
+        }
+
     def save(self) -> None:
-        if self.job.state:
-            root = self.streams.root
-            root.notes |= {"first_row": self.first_row, "rows": self.first_row + self.seen}
-            root.notes |= {"bookmark": self.bookmark.finish(), "streams": self.streams.notes()}
-            root.save(self.job.state)
+        if self.job.state and self.seen:
+            self.streams.root.notes = self.notes()
+            self.streams.root.save(self.job.state)
             self.saved_at = time.monotonic()
 
-    def finish(self) -> None:
-        """Report first, so that the state never moves past an alarm that nobody was shown."""
-        root, skipped = self.streams.root, self.seen - self.kept
+    def follow(self, chunks: Iterator[Chunk]) -> None:
+        """Take a live stream. Its rows will not come again, so they are saved however it ends."""
+        try:
+            for chunk in chunks:
+                with uninterrupted():
+                    self.take(chunk)
+        except (KeyboardInterrupt, ConformalError):
+            if self.seen:
+                self.save()
+                self.report()
+            raise
+
+    def take_cut_file(self, chunks: Iterator[Chunk], mark: dict[str, Any]) -> None:
+        """The last line has no end yet, so keep the state from before it, in case it grows."""
+        for chunk, following in itertools.pairwise(itertools.chain(chunks, [None])):
+            assert chunk is not None
+            if following is None:
+                (rows, numbers, texts, seen), root = chunk, self.streams.root
+                last = int(rows.searchsorted(seen - 1))
+                self.take(Chunk(rows[:last], numbers[:last], texts[:last], seen - 1))
+                if self.bookmark.has_caught_up:
+                    self.cut = mark | copy.deepcopy(
+                        {"progress": root.progress(), "notes": self.notes()}
+                    )
+                else:  # nothing is new, so the earlier run's note still holds
+                    self.cut = self.earlier.get("cut")
+                chunk = Chunk(rows[last:], numbers[last:], texts[last:], seen)
+            self.take(chunk)
+
+    def report(self) -> None:
+        root = self.streams.root
         self.bookmark.finish()
         if self.job.plot:
             lanes = 1 if "vectors" in root.measure.accepts else len(self.columns)
             threshold = None if root.mean_time else lanes / root.level
             draw_stream(self.job.plot, self.streams.series(self.columns, self.alarms), threshold)
+        document = {
+            "rows": self.seen, "new_rows": self.taken, "first_row": self.first_row,
+            "skipped": self.seen - self.kept, "missing": dict(+self.table.missing),
+            "alarms": self.alarms, "settings": root.settings,
+        }  # fmt: skip
         if self.job.as_json:
-            counts = {"rows": self.seen, "new_rows": self.taken, "skipped": skipped}
-            show_json(counts | {"alarms": self.alarms, "settings": root.settings})
+            show_json(document)
         else:
-            parts = [counted(self.seen, "row")]
-            parts += [f"{skipped:,} left out for a missing value"] * bool(skipped)
-            parts += [f"{self.taken:,} new"] * (self.taken < self.kept)
-            parts += [counted(len(self.streams.by_name), "stream")] * self.streams.is_split
-            parts += [counted(len(self.alarms), "alarm") if self.alarms else "no alarm"]
-            say(f"{self.table.name}: {', '.join(parts)}. Rows count from 0.")
-            each = " in each stream" * self.streams.is_split
-            if root.mean_time is None:
-                promise = f"the chance of any alarm{each} is at most {percent(root.level)}"
-            else:
-                promise = (
-                    f"false alarms{each} are on average at least {root.mean_time:,g} rows apart"
-                )
-            say(f"If the rows are exchangeable, {promise}.")
-        self.save()
+            for line in bulletin.summary(self.table.name, document, self.streams):
+                say(line)
 
 
 def _takes_numeric_labels(monitor: Monitor) -> bool:
@@ -151,41 +190,9 @@ def _only_column(table: Table, texts: dict[str, int]) -> list[int]:
     return free
 
 
-def _sentence(alarm: Report) -> str:
-    def row(key: str, date: str) -> str:
-        return f"row {alarm[key]}" + (f" ({alarm[date]})" if alarm.get(date) else "")
-
-    subject = f'"{alarm["column"]}"' if alarm["column"] else "the score"
-    subject += f' of "{alarm["stream"]}"' if "stream" in alarm else ""
-    start, (first, last) = row("change", "change_time"), alarm["interval"]
-    if alarm["kind"] == "dependence":
-        finding = f"dependence in {subject}, whose values follow earlier ones from {start}"
-    else:
-        kind = alarm["kind"].replace("_", " ").replace("other", "a change")
-        finding = f"{kind} in {subject} from about {start}, between rows {first} and {last}"
-    return f"Alarm at {row('index', 'time')}: {finding}."
-
-
 def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:
             coming = reader.submit(next, chunks, None)
             yield chunk
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C until the block ends, so that no row is half counted."""
-    heard: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda received, _: heard.append(received))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if heard:
-        raise KeyboardInterrupt

@@ -11,6 +11,7 @@ from conformal_core.types import ConformalError
 
 SEPARATORS = "\t;|,"  # the first wins a tie, since commas may be decimal
 NUMBER = re.compile(r"[-+−]?(\d[\d.,' \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)?|true|false", re.I)
+DIGIT = re.compile(r"\d")
 DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d+(\.\d{3})*(,\d+)?([eE][-+]?\d+)?\s*")
 
 
@@ -112,8 +113,24 @@ def _header(rows: list[Row], names: set[str]) -> Row | None:
     ]
     runs = zip(is_data, [*is_data[1:], True], strict=True)
     start = next((place for place, run in enumerate(runs) if all(run)), min(1, len(rows)))
-    if names and not all(name.isdigit() for name in names):
-        named = [row for row in rows if _holds(row, names)]
-        if named:
-            return ([row for row in named if row in rows[:start]] or named[:1])[-1]
+    start += _has_numeric_names(rows[start:])
+    are_places = all(name.isdigit() and 0 < int(name) <= _usual_width(rows) for name in names)
+    named = [
+        row
+        for row in (rows[: start + 1] if all(map(_is_value, names)) else rows)
+        if _holds(row, names)
+    ]
+    if named and not are_places:
+        return ([row for row in named if row in rows[:start]] or named[:1])[-1]
     return rows[start - 1] if start else None
+
+
+def _has_numeric_names(rows: list[Row]) -> bool:
+    """Whether these rows start with a header such as "time,101,102", or pandas' ",0"."""
+    if len(rows) < 3 or rows[0].end > 1 or len(names := rows[0].cells) < 2:
+        return False
+    columns = zip(*(row.cells for row in rows), strict=False)
+    return names == ["", *map(str, range(len(names) - 1))] or any(
+        fold(name) not in MISSING and not DIGIT.search(name) and all(map(DIGIT.search, cells))
+        for name, *cells in columns
+    )

@@ -1,5 +1,6 @@
 """Turn a column of text into numbers, without guessing."""
 
+import attrs
 import numpy as np
 import polars as pl
 
@@ -15,11 +16,14 @@ class BadCell(Exception):
         self.row, self.cause = row, cause
 
 
+@attrs.define
 class Numbers:
     """Reads one column, chunk by chunk, and remembers its decimal mark once that is certain."""
 
-    def __init__(self, separator: str, decimal: str | None, skip_missing: bool) -> None:
-        self.separator, self.decimal, self.skip_missing = separator, decimal, skip_missing
+    separator: str
+    decimal: str | None
+    skip_missing: bool
+    skip_text: bool
 
     def read(self, cells: pl.Series) -> Floats:
         """Floats, with NaN for missing values if those are allowed."""
@@ -33,7 +37,7 @@ class Numbers:
         if len(unread := np.flatnonzero(~np.isfinite(floats))):
             typed = cells.gather(unread).cast(pl.String).fill_null("").str.strip_chars()
             is_missing = typed.str.to_lowercase().is_in(list(MISSING))
-            if not (self.skip_missing and is_missing.all()):
+            if not (self.skip_text or (self.skip_missing and is_missing.all())):
                 first = (~is_missing).arg_max() or 0 if self.skip_missing else 0
                 cause = (
                     f'"{typed[first][:60]}" is not a number'
@@ -42,6 +46,7 @@ class Numbers:
                 )
                 cure = " Pass --skip-missing to leave such rows out." if is_missing[first] else ""
                 raise BadCell(int(unread[first]), f"{cause}.{cure}")
+            return np.where(np.isfinite(floats), floats, np.nan)
         return floats
 
     def _respelled(self, cells: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """Read CSV, TSV, JSON Lines, Parquet, xlsx or standard input, a chunk at a time."""
 
+import collections
 import contextlib
 import io
 import itertools
@@ -18,6 +19,7 @@ from conformal_core.files.numbers import BadCell, Numbers
 from conformal_core.files.text import LINE, BadLine
 from conformal_core.types import ConformalError, Floats, Ints, unknown
 
+PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 SNIFFED_LINES = 200
 PARQUET_ROWS = 2**18
 Frames = Iterator[pl.DataFrame]
@@ -48,13 +50,16 @@ class Table:
         self.name = "standard input" if str(path) == "-" else str(path)
         self.is_live = str(path) == "-" or self.path.is_fifo()
         self._separator, self._unit = ",", "line"
+        self.missing: collections.Counter[str] = collections.Counter()  # cells left out, by column
         suffix = self.path.suffix.lower()
         with self._explained():
-            if suffix in (".parquet", ".pq"):
+            if suffix in PARQUET:
                 self._open_parquet()
-            elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+            elif suffix in WORKBOOKS:
                 self._unit = "row"
                 self._open_text(_sheet_as_csv(self.path, options.sheet), wanted, "utf-8")
+            elif suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
+                raise ConformalError("it is compressed. Unpack it into a pipe, and read -.")
             else:
                 stream = sys.stdin.buffer if str(path) == "-" else self.path.open("rb")
                 self._open_text(stream, wanted, options.encoding)
@@ -74,7 +79,8 @@ class Table:
     ) -> Iterator[Chunk]:
         """Read the rows, once. `texts` maps roles to columns; only `optional` may have blanks."""
         decimal = "." if self._unit == "row" and not self.options.decimal else self.options.decimal
-        readers = [Numbers(self._separator, decimal, self.options.skip_missing) for _ in numeric]
+        skip = self.options.skip_missing  # a live stream cannot be mended, so it skips any text
+        readers = [Numbers(self._separator, decimal, skip, skip and self.is_live) for _ in numeric]
         seen = 0
         with self._explained():
             for frame in self._frames(sorted({*numeric, *texts.values()})):
@@ -108,13 +114,16 @@ class Table:
                 for role, column in texts.items()
             },
         )
-        kept = np.asarray(~np.isnan(numbers).any(axis=1))
+        kept = np.asarray(~(is_missing := np.isnan(numbers)).any(axis=1))
+        for place, column in enumerate(numeric if not kept.all() else ()):
+            self.missing[self.columns[column]] += int(is_missing[:, place].sum())
         for role in [role for role in texts if role != optional]:
             is_blank = (words[role] == "").to_numpy()
             if is_blank.any() and not self.options.skip_missing:
                 cause = "the cell is empty. Pass --skip-missing to leave such rows out."
                 raise BadLine(frame[LINE][int(is_blank.argmax())], cause, self.columns[texts[role]])
             kept &= ~is_blank
+            self.missing[self.columns[texts[role]]] += int(is_blank.sum())
         rows = np.arange(seen, seen + len(frame))
         if kept.all():
             return Chunk(rows, numbers, words, seen + len(frame))
@@ -154,6 +163,8 @@ class Table:
             lines = [line + "\n" for line in head.split("\n", SNIFFED_LINES)[:-1]]
             if len(lines) == SNIFFED_LINES or (self.is_live and layout.is_enough(lines)):
                 break
+        if self.path.suffix.lower() == ".json" and head.lstrip().startswith("["):
+            raise ConformalError("it is a JSON array. Save one object a line, as JSON Lines.")
         if is_json:
             keys = (key for n, line in enumerate(lines, 1) for key in _json_record(line, n))
             self.columns, skipped = list(dict.fromkeys(keys)), 0

@@ -98,7 +98,10 @@ def records(
         record = (opened == 0).cum_sum().alias("record")
         lines = lines.group_by(record, maintain_order=True).agg(pl.first(LINE), text.str.join("\n"))
         quoted = f'(^|{re.escape(separator)}) *"(?:[^"]|"")'
-        bare = text.str.replace_all(f'{quoted}+"', "${1}x").str.replace_all('""', "", literal=True)
+        bare = text.str.replace_all(f'{quoted}+"', "${1}\x01")  # stands for a quoted cell
+        bare = bare.str.replace_all(
+            '""', "\x01" * (width == 1), literal=True
+        )  # a lone one is no blank row
     lines = lines.with_columns(bare.alias("bare")).with_columns(
         cells=pl.col("bare").str.count_matches(separator, literal=True) + 1,
         filled=pl.col("bare").str.strip_chars_end(f"{separator} \t\xa0\x1a"),
@@ -107,7 +110,7 @@ def records(
     fault = None
     if '"' in block or (lines["cells"] != width).any():
         used = pl.col("filled").str.count_matches(separator, literal=True) + 1
-        is_stray = pl.col("bare").str.contains('"', literal=True)
+        is_stray = pl.col("bare").str.contains(f'"|\x01 *[^{re.escape(separator)} ]')
         bad = lines.with_columns(stray=is_stray).filter(
             (pl.col("cells") < width) | (used > width) | pl.col("stray")
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from conformal_core.files.layout import fold
 from conformal_core.files.table import Options, Table
 from conformal_core.types import ConformalError
 
@@ -18,7 +19,9 @@ def read_rows(
 
     Also returns how many rows were left out for a missing value.
     """
-    table = Table(path, [*roles.values(), *columns], options)
+    table = Table(path, [*(name for name in roles.values() if name != "label"), *columns], options)
+    if roles["label"] == "label" and "label" not in map(fold, table.columns):  # so no feedback
+        roles = {role: name for role, name in roles.items() if role != "label"}
     texts = {role: table.find(name) for role, name in roles.items()}
     features = [str(number) for number in range(len(columns))]
     frames, seen = [], 0
@@ -28,8 +31,9 @@ def read_rows(
         seen = chunk.seen
     if not sum(map(len, frames)):
         raise ConformalError(f"{table.name} has no rows of data.")
-    rows = pl.concat(frames).with_columns(pl.col("label").replace("", None))
-    return rows, seen - len(rows)
+    rows = pl.concat(frames)
+    labels = pl.col("label").replace("", None) if "label" in roles else pl.lit(None, pl.String)
+    return rows.with_columns(label=labels), seen - len(rows)
 
 
 def labels_in(rows: pl.DataFrame) -> list[str]:
@@ -46,9 +50,9 @@ def in_order(labels: Iterable[str]) -> list[str]:
 def ready_ratios(labels: Sequence[str]) -> dict[str, str]:
     """Likelihoods for a column of log ratios of the later label against the earlier."""
     if len(labels) != 2:
-        listed = ", ".join(labels[:10]) or "none"
+        listed = ", ".join(f'"{label}"' for label in labels[:10]) or "none"
         raise ConformalError(
-            f"Log-likelihood ratios need exactly two labels; the file has {listed}."
+            f"Log-likelihood ratios need exactly two labels, but those found are: {listed}."
         )
     return {labels[0]: "log_odds(weight=0)", labels[1]: "log_odds"}
 

@@ -34,7 +34,9 @@ def draw_stream(path: Path, series: Sequence[Series], threshold: float | None) -
             panel.set_title(caption(one.name))
             bottom.plot(*_thinned(one.rows, one.log10_capital), color=shade, linewidth=1)
             for alarm in one.alarms[:500]:
-                entries |= _mark(panel, bottom, alarm, len(one.alarms) <= MOST_NAMED)
+                entries |= _mark(
+                    panel, bottom, alarm, sum(len(each.alarms) for each in shown) <= MOST_NAMED
+                )
         if threshold is not None:
             level = math.log10(threshold)
             entries["threshold"] = bottom.axhline(level, color="black", linestyle=":", linewidth=1)

@@ -62,7 +62,7 @@ def _paths(panel: Any, runs: list[Row], methods: list[str]) -> dict[str, Any]:
         handles["change"] = panel.axvline(
             runs[0]["_change"], color="black", linestyle=":", linewidth=1
         )
-    panel.set(xlabel="observation", ylabel="log10 capital")
+    panel.set(xlabel="observation", ylabel="log10 capital (mean, and 80% band)")
     return handles
 
 

@@ -48,10 +48,9 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
         ):  # fmt: skip
             panel.fill_between(across, *up, color=shade, alpha=0.15, linewidth=0)
         for column, (shade, name) in enumerate([(FIRST, first), (SECOND, second)]):
-            points = scores[truth == column][-2000:].clip(-far, far).T
-            entries.append(
-                (panel.scatter(*points, 7, shade, alpha=0.7, linewidths=0), f"true {name}")
-            )
+            points = scores[truth == column][-2000:].clip(-0.98 * far, 0.98 * far).T
+            style = {"marker": "ox"[column], "alpha": 0.7, "linewidths": 0.7 * column}
+            entries.append((panel.scatter(*points, 10, shade, **style), f"true {name}"))
         panel.set(
             xlabel=f"evidence against {first}",
             ylabel=f"evidence against {second}",

@@ -5,24 +5,29 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_core.compiled import helper
+from conformal_core.ranks import uniforms
 from conformal_core.types import Floats, Ints
 
 WINDOW = 4096  # the most scores that a fit uses
 HIGHEST_ORDER = 8
+DITHER_KEYS = 2**61  # keeps these draws apart from those that break ties
 
 
 class Whitener(NamedTuple):
     coefficients: Floats  # for lags 1, 2, ...
     centres: Floats  # each category's mean
+    grain: float  # the spacing of rounded scores, or 0
     fitted_on: int
     recent: Floats  # the latest scores, less their centres
 
-    def apply(self, scores: Floats, categories: Ints) -> tuple[Floats, "Whitener"]:
+    def apply(self, scores: Floats, categories: Ints, key: int) -> tuple[Floats, "Whitener"]:
         """The residuals of the next scores, and the whitener that follows them."""
         joined = np.concatenate([self.recent, scores - self.centres.take(categories, mode="clip")])
         residuals = np.empty(len(scores))
         _subtract_forecasts(joined, self.coefficients, residuals)
-        return residuals, Whitener(*self[:3], joined[-WINDOW:].copy())
+        if self.grain:  # or the residuals form clusters, within which their order shows the level
+            residuals += self.grain * uniforms(-key - DITHER_KEYS, -np.arange(len(scores)))
+        return residuals, Whitener(*self[:4], joined[-WINDOW:].copy())
 
     def latest(self, categories: Ints) -> Floats:
         """The latest scores as they came, one for each of `categories`."""
@@ -49,7 +54,10 @@ def fit_whitener(scores: Floats, categories: Ints) -> Whitener:
             return float(len(lagged) * np.log(left) + len(fit) * np.log(len(lagged)))
 
         coefficients = min(fits, key=criterion)
-    return Whitener(coefficients, centres, len(scores), np.empty(0))
+    gaps = np.diff(np.sort(scores))
+    gaps = gaps[gaps > 1e-9 * np.abs(scores).max()]
+    grain = float(np.median(gaps)) if 0 < len(gaps) < len(scores) / 2 else 0.0
+    return Whitener(coefficients, centres, grain, len(scores), np.empty(0))
 
 
 def centred(scores: Floats, categories: Ints) -> tuple[Floats, Floats]:

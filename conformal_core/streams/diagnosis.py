@@ -20,6 +20,7 @@ LEVEL, SPREAD, BOTH, DEPENDENCE = range(4)
 TAIL = 0.015  # posterior mass left out at each end of the interval
 CONVINCING = 3.0  # the log Bayes factor that a change needs once dependence could explain it
 SUSPICIOUS = 2.0  # the log Bayes factor that dependence needs to be considered at all
+LONG = 500
 SHIFT_VARIANCE = 2.0  # of the prior on a shift
 PSEUDO = 2.0  # observations that the priors on a variance or a correlation are worth
 
@@ -43,12 +44,16 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
     change, onset = scan.evidence(LEVEL, SPREAD, BOTH), scan.evidence(DEPENDENCE)
     if scan.dependence_throughout < max(SUSPICIOUS, change - 1.5 * CONVINCING):
         if onset < max(change + CONVINCING / 2, SUSPICIOUS):
-            return scan.change()
+            is_doubtful = wanders and scan.wary_evidence() < SUSPICIOUS
+            return Finding(0, 0, 0, "dependence") if is_doubtful else scan.change()
         return Finding(*scan.locate(DEPENDENCE), "dependence")
     # The scores look dependent, so a change must show through that.
     skipped = max(len(scores) - dependence.WINDOW, 0)
     values = dependence.standardized(dependence.centred(scores, categories)[0])[skipped:]
+    if len(values) > LONG:  # here ranks lose little, and skew or heavy tails cannot mislead them
+        values = scan.normal[skipped:]
     evidence, doubtful, weights = weigh_step(values)
+    evidence /= _extra_persistence(values, int(weights.argmax()))
     if evidence > (CONVINCING * wanders if changed else CONVINCING + doubtful):
         step, first, last = _locate(weights)
         kind = "level_up" if values[step:].mean() > values[:step].mean() else "level_down"
@@ -56,10 +61,30 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
     if onset > scan.dependence_throughout + CONVINCING:
         return Finding(*scan.locate(DEPENDENCE), "dependence")
     whitener = dependence.fit_whitener(scores, categories)
-    residuals = _Scan(whitener.apply(scores, categories)[0], categories, key)
-    if residuals.evidence(LEVEL, SPREAD, BOTH) > 1.5 * CONVINCING:
+    residuals = _Scan(whitener.apply(scores, categories, key)[0], categories, key)
+    if residuals.wary_evidence() > 1.5 * CONVINCING:
         return residuals.change()
     return Finding(0, 0, 0, "dependence")
+
+
+def _extra_persistence(values: Floats, step: int) -> float:
+    """How much more the mean wanders than order 1 allows, as noise or rounding makes it do."""
+    parts = np.concatenate([part - part.mean() for part in (values[:step], values[step:])])
+    first_order = (parts[1:] * parts[:-1]).sum() / ((parts * parts).sum() + 1e-12)
+    fitted = dependence.fit_whitener(parts, np.zeros(len(parts), np.int64)).coefficients
+    return float(
+        max((1 - first_order) / max(1 - fitted.sum(), 0.01), 1) ** 2 if len(fitted) > 1 else 1
+    )
+
+
+def _clustering(series: Floats) -> float:
+    """How many times more the means of blocks vary than independent values would make them."""
+    size = min(len(series) // 16, 50)
+    if size < 2:
+        return 1.0
+    means = series[len(series) % size :].reshape(-1, size).mean(axis=1)
+    ratio = size * means.var() / series.var()
+    return float(max(ratio / (1 + math.sqrt(2 / len(means))), 1))  # less one standard error
 
 
 def _locate(weights: Floats) -> tuple[int, int, int]:
@@ -89,6 +114,16 @@ class _Scan:
         best = max(self.evidences[model] for model in models)
         odds = sum(math.exp(self.evidences[model] - best) for model in models)
         return best + math.log(odds / len(models))
+
+    def wary_evidence(self) -> float:
+        """The evidence of a change, less what the clustering of earlier scores could explain."""
+        before, cost = (
+            self.normal[: self.locate(LEVEL, SPREAD, BOTH)[0]],
+            math.log(len(self.normal)),
+        )
+        level, spread = _clustering(before), _clustering(before**2)
+        inflations = {LEVEL: level, SPREAD: spread, BOTH: max(level, spread)}
+        return max((self.evidences[m] + cost) / by - cost for m, by in inflations.items()) - 1
 
     def locate(self, *models: int) -> tuple[int, int, int]:
         weights = self.weights[list(models)]

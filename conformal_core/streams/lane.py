@@ -90,7 +90,7 @@ class Game:
         reference, whitener, count = lane.reference, lane.whitener, len(scores)
         ranked = scores
         if whitener is not None:
-            ranked, whitener = whitener.apply(scores.clip(-LARGEST, LARGEST), categories)
+            ranked, whitener = whitener.apply(scores.clip(-LARGEST, LARGEST), categories, key)
         p_values = np.empty(count)
         log, logged, nodes, roots = reference.bag.tree(lane.size, count, known, expected)
         rank(log, logged, nodes, roots, ranked, categories, key, p_values)
@@ -103,14 +103,18 @@ class Game:
             p_values, path = p_values[:count], path[:count]
             if lane.whitener is not None:
                 head = scores[:count].clip(-LARGEST, LARGEST)
-                whitener = lane.whitener.apply(head, categories[:count])[1]
+                whitener = lane.whitener.apply(head, categories[:count], key)[1]
             bets = gamble(self.betting, lane.bets, p_values, 0.0, 0.0)[1]
         lane = Lane(
             reference, lane.size + count, whitener, bets, capital, statistic,
             lane.restarted, lane.misfits, lane.pause and lane.pause - count,
         )  # fmt: skip
         if lane.size >= reference.due:
-            lane = self._thin(lane, key + count) if lane.size >= self.memory else self._refit(lane)
+            lane = (
+                self._thin(lane, key + count)
+                if lane.size >= self.memory
+                else self._refit(lane, key + count)
+            )
         return lane, p_values, path, crossing >= 0
 
     def explain(self, lane: Lane, key: int) -> Finding:
@@ -125,9 +129,9 @@ class Game:
         latest = len(scores) - 1
         return Finding(change - latest, first - latest, last - latest, kind)
 
-    def go_on_with_residuals(self, lane: Lane, since: int) -> Lane:
+    def go_on_with_residuals(self, lane: Lane, since: int, key: int) -> Lane:
         """Fresh capital, and a bag of the residuals of the last `since` scores."""
-        whitened = self._refit(lane, max(since, 8))
+        whitened = self._refit(lane, key, max(since, 8))
         return attrs.evolve(
             self.open(whitened.whitener, lane.restarted),
             reference=whitened.reference,
@@ -137,7 +141,7 @@ class Game:
             pause=2 ** min(lane.misfits, LONGEST_PAUSE) if lane.misfits > 2 else 0,
         )
 
-    def _refit(self, lane: Lane, most: int = dependence.WINDOW) -> Lane:
+    def _refit(self, lane: Lane, key: int, most: int = dependence.WINDOW) -> Lane:
         most = min(most, dependence.WINDOW, self.memory - 1)
         scores, categories = lane.history(most)
         if lane.whitener is not None:
@@ -145,7 +149,7 @@ class Game:
         fitted = dependence.fit_whitener(scores, categories)
         if len(scores) < TRUSTED:  # a rough fit may have swallowed steps, so take only part of it
             fitted = fitted._replace(coefficients=fitted.coefficients * ROUGH_SHARE)
-        residuals, whitener = fitted.apply(scores, categories)
+        residuals, whitener = fitted.apply(scores, categories, key - len(scores))
         skipped = len(whitener.coefficients)  # these had too few scores before them to forecast
         bag = Bag(residuals[skipped:], categories[skipped:])
         if not skipped and len(scores) >= CLEARED:

@@ -79,7 +79,9 @@ class Monitor(storage.Saveable):
         self.measure: NonconformityMeasure = resolve(measure, "measure")
         inputs.check_accepts(self.measure, "values", "vectors")
         if train is not None:
-            self.measure = self._fitted(inputs.as_floats(train, "train, position {}".format))
+            self.measure = self._fitted(
+                reference := inputs.as_floats(train, "train, position {}".format)
+            )
         self.taxonomy: Taxonomy | None = None if taxonomy is None else resolve(taxonomy, "taxonomy")
         self.level: float = as_number("level", level, above=0, below=1)
         self.seed: int = as_number("seed", seed, whole=True)
@@ -108,11 +110,18 @@ class Monitor(storage.Saveable):
         self._codes: dict[Any, int] = {}
         # Observations seen, columns, lanes and the log threshold: replaced together or not at all.
         self._now: tuple[int, tuple[Any, ...], list[Lane], float] = (0, (), [], math.inf)
+        if train is not None:  # later batches must have the same columns
+            self._now = self._ready(reference, getattr(train, "columns", None))
 
     @property
     def observations(self) -> int:
         """How many observations the monitor has taken."""
         return self._now[0]
+
+    @property
+    def categories(self) -> list[Any]:
+        """The taxonomy's categories that have occurred."""
+        return list(self._codes)
 
     @property
     def log10_martingale(self) -> float:
@@ -179,6 +188,12 @@ class Monitor(storage.Saveable):
             lanes, threshold, alarms = self._settle([self._react(lane, 0, seen)], names, threshold)
         self._now = (seen + 1, names, lanes, threshold)
         return alarms[0] if alarms else None
+
+    def successor(self) -> "Monitor":
+        """A cheap twin to go on with. Only one of the two may be used afterwards."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def _fitted(self, values: Floats) -> NonconformityMeasure:
         try:
@@ -268,7 +283,12 @@ class Monitor(storage.Saveable):
         if kind != "dependence" or not (self.restart and self._game.decorrelate):
             return _Run(lane, 1, [alarm], True)
         alarms = [alarm] if lane.whitener is None else []
-        return _Run(self._game.go_on_with_residuals(lane, 1 - change), 1, alarms, False)
+        return _Run(
+            self._game.go_on_with_residuals(lane, 1 - change, self._key + index + 1),
+            1,
+            alarms,
+            False,
+        )
 
     def _settle(
         self, runs: list[_Run], names: tuple[Any, ...], threshold: float

@@ -49,9 +49,10 @@ def unpack(saved: dict[str, Any], game: Game, known: int) -> Lane:
     if (parts := saved["whitener"]) is not None:
         coefficients, centres = floats(parts["coefficients"]), floats(parts["centres"])
         recent = floats(parts["recent"])
+        (grain,) = floats(np.array([parts["grain"]])).tolist()
         run = len(earlier) + len(scores) - reference.sampled
         require(len(centres) > 0 and len(recent) >= min(run, WINDOW), "whitener")
-        whitener = Whitener(coefficients, centres, count(parts["fitted_on"]), recent)
+        whitener = Whitener(coefficients, centres, grain, count(parts["fitted_on"]), recent)
     bets = game.opening | saved["bets"]
     for name, value in saved["bets"].items():
         first = game.opening.get(name, value)

@@ -57,8 +57,10 @@ class SimulatedStream:
     train: int = parameters.integer(500, at_least=2, at_most=MOST_VALUES)
 
     def __attrs_post_init__(self) -> None:
-        if (self.after is None) != (self.change is None) or (self.change or 0) >= self.length:
-            raise ConformalError("after and change go together, with change below length.")
+        if (self.after is None) != (self.change is None):
+            raise ConformalError("after and change go together.")
+        if (self.change or 0) >= self.length:
+            raise ConformalError(f"change ({self.change}) must be below length ({self.length}).")
 
     @property
     def likelihoods(self) -> tuple[Likelihood, ...]:
@@ -83,10 +85,13 @@ class StreamFile:
     train: int = parameters.integer(0, at_least=0)  # the first rows, set apart
 
     def __attrs_post_init__(self) -> None:
-        if not self.train < (self.change or self.train + 1) < len(self.data):
-            raise ConformalError(
-                f"train and change must fall, in order, within {len(self.data)} rows."
-            )
+        for key, row in ("change", self.change or 0), ("train", self.train):
+            if row >= len(self.data):
+                raise ConformalError(
+                    f"{key} ({row}) must be below the file's {len(self.data)} rows."
+                )
+        if self.change and self.change <= self.train:
+            raise ConformalError("change must come after the rows that train sets apart.")
 
     @property
     def likelihoods(self) -> tuple[Likelihood, ...]:

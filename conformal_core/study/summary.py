@@ -88,7 +88,7 @@ def tables(summary: list[Row], plan: Plan) -> list[Table]:
             differences.append([row["scenario"], row["method"], *cells])
     notes = [
         plan.title and f"{plan.title}.",
-        f"Means over {len(plan.seeds)} seeds, with 95% intervals.",
+        f"Means over {len(plan.seeds)} seeds, with 95% intervals." * (len(plan.seeds) > 1),
     ]
     notes += ["Published figures are in brackets."] * bool(published)
     notes += ["A miss counts as the rest of the stream."] * ("delay" in names)

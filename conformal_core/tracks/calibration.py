@@ -1,42 +1,24 @@
-"""Rank tracks against the labelled ones, allowing for which answers get labels.
+"""Rank tracks against the labelled ones, which lie on one shelf for each category and kind."""
 
-An answer's kind is its best label and whether the set is empty, single or larger. While every
-kind is labelled equally often, all labelled tracks weigh 1 and the p-values are the textbook
-ones. Once the rates clearly differ, each track weighs the inverse of its kind's rate.
-"""
-
-import math
 from typing import Any
 
 import numpy as np
 
 from conformal_core.compiled import helper
 from conformal_core.ranks import TOTAL, clamp, count_below, insert, uniform
+from conformal_core.tracks.selection import (
+    ANSWERED,
+    IS_IN_DOUBT,
+    OFFERED,
+    POLICY,
+    SIZES,
+    WEIGHT,
+    count_label,
+)
 from conformal_core.types import Bools, Floats, Ints
 
 P_VALUES = ("finite", "paper", "smoothed")
 FINITE, PAPER, SMOOTHED = range(3)
-UNHEARD = 40  # answers of one kind in a row, none labelled, before the guarantee is withdrawn
-SIZES = ("empty", "single", "multi-label")
-# Rows of the tallies by kind. Only answers up to the latest labelled one count as offered for
-# labelling, so feedback that is merely late does not look selective.
-ANSWERED, OFFERED, LABELLED, OFFERED_BY_LAST_LABEL, WEIGHT = range(5)
-
-
-def new_tallies(labels: int) -> Floats:
-    tallies = np.zeros((5, len(SIZES) * labels))
-    tallies[WEIGHT] = 1
-    return tallies
-
-
-def unheard(tallies: Floats) -> Floats:
-    """For each kind whose labels have stopped or never began, its answers since; else 0."""
-    earlier, since = (
-        tallies[OFFERED_BY_LAST_LABEL],
-        tallies[OFFERED] - tallies[OFFERED_BY_LAST_LABEL],
-    )
-    usual_gap = earlier / np.maximum(tallies[LABELLED], 1)
-    return np.where((since >= np.maximum(UNHEARD, 8 * usual_gap)) & (tallies[WEIGHT] > 1), since, 0)
 
 
 @helper
@@ -64,6 +46,8 @@ def answer(
                 left += p_values[track, label] > epsilons[label]
             if left <= 1:
                 break
+        for label in range(0 if decided[track] else labels):
+            scores[track, label] = evidence[label, first]
         for label in range(1, labels):
             lead = p_values[track, label] - p_values[track, best]
             if lead > 0 or (lead == 0 and scores[track, label] < scores[track, best]):
@@ -86,24 +70,25 @@ def p_value(
     nodes: Floats, roots: Ints, tallies: Floats, score: float, category: int, form: int, draw: float
 ) -> float:
     score = clamp(score)
-    count = total = at_least = above = 0.0
+    count = total = plain = weighted = 0.0
     for kind in range(tallies.shape[1]):
         shelf = category * tallies.shape[1] + kind
-        size, weight = roots[shelf, TOTAL], tallies[WEIGHT, kind]
+        size = roots[shelf, TOTAL]
         if size > 0:
-            count += size
-            total += weight * size
-            at_least += weight * (size - count_below(nodes, roots, score, shelf))
+            stranger = size - count_below(nodes, roots, score, shelf)
             if form == SMOOTHED:
-                above += weight * (
-                    size - count_below(nodes, roots, np.nextafter(score, np.inf), shelf)
-                )
+                above = size - count_below(nodes, roots, np.nextafter(score, np.inf), shelf)
+                stranger = above + draw * (stranger - above)
+            count += size
+            plain += stranger
+            total += tallies[WEIGHT, kind] * size
+            weighted += tallies[WEIGHT, kind] * stranger
+    if count > 0:  # in units of a typical weight, which is what the new track is given
+        weighted *= count / total
+    stranger = max(weighted, plain) if tallies[POLICY, IS_IN_DOUBT] else weighted
     if form == PAPER:
-        return at_least / total if count else 1.0
-    own = total / count if count else 1.0  # the new track weighs as much as a typical one
-    if form == SMOOTHED:
-        return (above + draw * (at_least - above + own)) / (total + own)
-    return (at_least + own) / (total + own)
+        return stranger / count if count else 1.0
+    return (stranger + (draw if form == SMOOTHED else 1.0)) / (count + 1)
 
 
 @helper
@@ -112,26 +97,6 @@ def learn(
     score: float, shelf: int, decided: bool,
 ) -> float:  # fmt: skip
     """Add a labelled track. Returns the chance of keeping it that would undo the selection."""
-    kinds = tallies.shape[1]
     if decided:
         insert(log, logged, nodes, roots, clamp(score), shelf)
-    tallies[LABELLED, shelf % kinds] += 1
-    tallies[OFFERED_BY_LAST_LABEL, shelf % kinds] = tallies[OFFERED, shelf % kinds]
-    offered = labelled = deviance = 0.0
-    for kind in range(kinds):
-        offered += tallies[OFFERED, kind]
-        labelled += tallies[LABELLED, kind]
-    for kind in range(kinds if labelled < offered else 0):
-        # The likelihood-ratio test of equal rates, with 2 allowed for each kind that occurs.
-        size, hits = tallies[OFFERED, kind], tallies[LABELLED, kind]
-        if hits > 0:
-            deviance += 2 * hits * math.log(hits / size * offered / labelled)
-        if size > hits:
-            deviance += 2 * (size - hits) * math.log((1 - hits / size) / (1 - labelled / offered))
-        deviance -= 2 * (size > 0)
-    heaviest = 1.0
-    for kind in range(kinds):
-        inverse_rate = tallies[OFFERED, kind] / max(tallies[LABELLED, kind], 1.0)
-        tallies[WEIGHT, kind] = max(inverse_rate, 1.0) if deviance > 10 else 1.0
-        heaviest = max(heaviest, tallies[WEIGHT, kind])
-    return float(tallies[WEIGHT, shelf % kinds] / heaviest)
+    return count_label(tallies, shelf % tallies.shape[1])

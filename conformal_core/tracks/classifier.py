@@ -21,11 +21,11 @@ from conformal_core.ranks import Bag, random_key, uniforms
 from conformal_core.specs import Spec, resolve
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import calibration, reading, saving, training
-from conformal_core.tracks.calibration import ANSWERED, SIZES
+from conformal_core.tracks import calibration, reading, saving, selection, training
 from conformal_core.tracks.learning import Knowledge
 from conformal_core.tracks.ranker import Ranker
 from conformal_core.tracks.results import Answers, Held, Prediction, Thresholds, TrackResult
+from conformal_core.tracks.selection import ANSWERED, SIZES
 from conformal_core.types import Bools, ConformalError, Ints, unknown
 
 WATCH_LEVEL = 0.001  # its alarm withdraws the guarantee, so a false one should be rare
@@ -41,6 +41,8 @@ class TrackClassifier(storage.Saveable):
         epsilon: the error rate allowed; one number, or one for each label.
         seed: selects audits and any smoothing.
         p_value: "finite", which is (1 + count) / (1 + n); "smoothed"; or "paper", count / n.
+        labelling: how tracks come to get labels. "blind" if never by their answer, "by_answer"
+            if by that alone, or "auto", which is safe for both.
         audit: the share of tracks to pick at random for labelling.
         max_pending: the most tracks that may await feedback. Past it the oldest is forgotten.
     """
@@ -54,6 +56,7 @@ class TrackClassifier(storage.Saveable):
         seed: int = 0,
         *,
         p_value: str = "finite",
+        labelling: str = "auto",
         audit: float = 0.0,
         max_pending: int = 100_000,
     ) -> None:
@@ -73,18 +76,21 @@ class TrackClassifier(storage.Saveable):
         self.seed: int = as_number("seed", seed, whole=True)
         if p_value not in calibration.P_VALUES:
             raise unknown("p_value", p_value, calibration.P_VALUES)
-        self.p_value = p_value
+        if labelling not in selection.LABELLINGS:
+            raise unknown("labelling", labelling, selection.LABELLINGS)
+        self.p_value, self.labelling = p_value, labelling
         self.audit: float = as_number("audit", audit, at_least=0, at_most=1)
         self.max_pending: int = as_number("max_pending", max_pending, whole=True, at_least=0)
         original = resolve(measure, "measure")
         inputs.check_accepts(original, "tracks")
         watch = Monitor(level=WATCH_LEVEL, seed=self.seed, taxonomy="group", decorrelate=False)
-        tallies = calibration.new_tallies(len(self.labels))
+        tallies = selection.new_tallies(len(self.labels), labelling)
         self._known = Knowledge(original, original, Bag(), 0, tallies, 0, [], watch, [])
         self._count = 0
         self._open: dict[Any, Held] = {}
         self._pending: collections.OrderedDict[Any, Held] = collections.OrderedDict()
         self._trained_on: set[Any] = set()
+        self._features: list[Any] | None = None  # their names, once a table has given them
         form = calibration.P_VALUES.index(p_value)
         self._ranker = Ranker(self.likelihoods, self.taxonomy, self.epsilon, form, self.seed)
         self._audit_key = random_key(self.seed, "audit")
@@ -111,7 +117,7 @@ class TrackClassifier(storage.Saveable):
         laws, rest = training.fit(given, likelihood, calibration_share, settings.get("seed", 0))
         classifier = cls(laws, **settings)
         classifier._run(rest)
-        classifier._trained_on = set(given.ids or ())
+        classifier._trained_on, classifier._features = set(given.ids or ()), given.features
         return classifier
 
     def run(
@@ -140,12 +146,8 @@ class TrackClassifier(storage.Saveable):
 
         Once that is `decided` it stays as it is. Later measurements still count for calibration.
         """
-        is_flat = not hasattr(measurements, "__len__") or (
-            np.ndim(measurements) == 1 and self._ranker.laws[0].features not in (1, None)
-        )
-        values = reading.read([[measurements] if is_flat else measurements], ids=[track_id])[
-            0
-        ].values
+        track_id = inputs.plain(track_id)
+        values = reading.read_more(measurements, track_id, self._ranker.laws[0].features)
         if (held := self._open.get(track_id)) is None:
             self._check_new([track_id])
             tags = inputs.as_tags(None if group is None else [group], 1, "groups")
@@ -166,7 +168,7 @@ class TrackClassifier(storage.Saveable):
 
     def end(self, track_id: Any) -> Prediction:
         """Close a live track and return its final answer. It then awaits feedback."""
-        if track_id not in self._open:
+        if (track_id := inputs.plain(track_id)) not in self._open:
             raise ConformalError(f"track {track_id!r} is not open.")
         self._known, held = self._ranker.look(self._known, self._open[track_id], has_ended=True)
         self._await(track_id, held)
@@ -175,14 +177,15 @@ class TrackClassifier(storage.Saveable):
 
     def forget(self, track_id: Any) -> None:
         """Drop all memory of a track that will get no feedback."""
-        self._open.pop(track_id, None)
-        self._pending.pop(track_id, None)
+        for held in self._open, self._pending:
+            held.pop(inputs.plain(track_id), None)
 
     def feedback(self, track_id: Any, label: Any) -> Alarm | None:
         """Learn a track's true label, at any time. A live track is closed first.
 
         Returns an alarm if the labelled tracks have stopped being exchangeable.
         """
+        track_id = inputs.plain(track_id)
         if (held := self._open.get(track_id) or self._pending.get(track_id)) is None:
             raise ConformalError(
                 f"track {track_id!r} awaits no feedback: it is unknown, has had its label, or is "
@@ -228,6 +231,8 @@ class TrackClassifier(storage.Saveable):
     def _run(self, given: reading.Given) -> TrackResult:
         tracks, truth, ids = given.tracks, self._ranker.truth(given.labels), given.ids
         tracks.likelihoods = self._ranker.laws
+        if given.features and self._features:
+            tracks.values = reading.in_order(tracks.values, given.features, self._features)
         self._check_new(ids or [])
         known, answers = self._ranker.run(self._known, tracks, self._count, truth)
         numbers = self._count + np.arange(len(tracks))
@@ -238,6 +243,7 @@ class TrackClassifier(storage.Saveable):
         )  # fmt: skip
         waiting = {} if ids is None else self._waiting(given, answers, numbers, truth < 0)
         self._known, self._count = known, self._count + len(tracks)
+        self._features = self._features or given.features
         for track_id, held in waiting.items():
             self._await(track_id, held)
         return attrs.evolve(result, caveats=self.caveats, settings=self.settings)
@@ -290,7 +296,7 @@ class TrackClassifier(storage.Saveable):
 
     def _check_new(self, ids: list[Any]) -> None:
         earlier = set()
-        for track_id in map(inputs.plain, ids):
+        for track_id in ids:
             if track_id in self._trained_on:
                 raise ConformalError(
                     f"track {track_id!r} was used in training, so it cannot be used again."
@@ -309,6 +315,7 @@ class TrackClassifier(storage.Saveable):
             "epsilon": self.epsilon,
             "seed": self.seed,
             "p_value": self.p_value,
+            "labelling": self.labelling,
             "audit": self.audit,
             "max_pending": self.max_pending,
         }
@@ -317,6 +324,7 @@ class TrackClassifier(storage.Saveable):
         return {
             "tracks": self._count,
             "categories": list(self._ranker.codes),
+            "features": self._features,
             "trained_on": sorted(self._trained_on, key=repr),
             "knowledge": saving.pack_knowledge(self._known),
             "open": saving.pack_held(self._open),
@@ -328,7 +336,7 @@ class TrackClassifier(storage.Saveable):
         self._ranker.codes = {
             category: code for code, category in enumerate(progress["categories"])
         }
-        self._trained_on = set(progress["trained_on"])
+        self._trained_on, self._features = set(progress["trained_on"]), progress["features"]
         self._known = saving.unpack_knowledge(
             progress["knowledge"], self._known, len(self._ranker.codes)
         )

@@ -4,7 +4,6 @@ A `Knowledge` is never changed: learning returns a new one. Its lists only grow,
 how much of each it owns, so abandoned work leaves no mark.
 """
 
-import copy
 import math
 from typing import Any, NamedTuple
 
@@ -85,7 +84,7 @@ class Knowledge:
     def _watch(
         self, scores: Floats, categories: Ints, numbers: Ints
     ) -> tuple[Monitor, tuple[Alarm, ...]]:
-        watch, place = copy.copy(self.watch), self.watched
+        watch, place = self.watch.successor(), self.watched
         place[watch.observations :] = numbers.tolist()
         raised = watch.run(scores.clip(-LARGEST, LARGEST), groups=categories).alarms
         return watch, self.alarms + tuple(

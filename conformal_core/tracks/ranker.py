@@ -10,10 +10,10 @@ from conformal_core import inputs
 from conformal_core.batch import Tracks
 from conformal_core.interfaces import AnytimeMeasure, Likelihood, Taxonomy
 from conformal_core.ranks import Tree, random_key
-from conformal_core.tracks import calibration, scoring
-from conformal_core.tracks.calibration import ANSWERED, OFFERED, SIZES
+from conformal_core.tracks import calibration, scoring, selection
 from conformal_core.tracks.learning import Knowledge, Lesson
 from conformal_core.tracks.results import Answers, Held, Thresholds
+from conformal_core.tracks.selection import ANSWERED, OFFERED, SIZES
 from conformal_core.types import ConformalError, Floats, Ints
 
 
@@ -94,21 +94,24 @@ class Ranker:
             f"None of the last {count:.0f} {SIZES[kind % len(SIZES)]} answers with the best label "
             f"{self.labels[kind // len(SIZES)]!r} was labelled, so their errors are unseen. "
             "Label a random share of all tracks (see audit)."
-            for kind, count in enumerate(calibration.unheard(known.tallies))
+            for kind, count in enumerate(selection.unheard(known.tallies))
             if count
         ] + [
-            f"The labelled tracks changed at about track {alarm.change}, so the calibration is "
-            "out of date. Start a new classifier on the tracks since."
-            for alarm in known.alarms
+            f"The labelled tracks changed after about {alarm.change:,} tracks, counting any from "
+            "training or earlier runs, so the calibration is out of date. Start a new classifier "
+            "on the tracks since."
+            for alarm in known.alarms[-1:]
         ]
 
     def needed(self, known: Knowledge) -> dict[Any, int]:
         shelves = known.bag.contents(known.size)[1]
         sizes = np.bincount(shelves // known.tallies.shape[1], minlength=len(self.codes))
-        lacking = {
-            category: _enough(self.epsilon.get(category, self.rates.min())) - int(sizes[code])
-            for category, code in self.codes.items()
-        }
+        lacking = {}
+        for category, size in zip(self.codes, sizes.tolist(), strict=True):
+            parts = (category, *category) if isinstance(category, tuple) else (category,)
+            rates = [self.epsilon[part] for part in parts if part in self.epsilon]
+            lacking[category] = _enough(min(rates or self.rates)) - size
+        lacking = lacking or {label: _enough(rate) for label, rate in self.epsilon.items()}
         return {category: count for category, count in lacking.items() if count > 0}
 
     def thresholds(self, known: Knowledge) -> Thresholds | None:

@@ -1,20 +1,21 @@
 """Tracks in any of the shapes that users hold them in."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from conformal_core.batch import Tracks
 from conformal_core.inputs import as_floats, as_list, as_tags
-from conformal_core.types import ConformalError, unknown
+from conformal_core.types import ConformalError, Floats, unknown
 
 
 class Given(NamedTuple):
     tracks: Tracks
     labels: list[Any]
     ids: list[Any] | None
+    features: list[Any] | None = None  # the names of a table's columns, if there are several
 
 
 def read(
@@ -30,9 +31,14 @@ def read(
         return _read_table(tracks, names, labels, ids, groups, columns)
     if isinstance(labels, str) or columns is not None:
         raise ConformalError('A long table needs a column "track", or ids="its name".')
+    tracks = list(tracks) if isinstance(tracks, Iterator) else tracks
     ids = None if ids is None else as_list(ids, len(tracks), "ids")
     if isinstance(tracks, Tracks):
-        batch = Tracks(as_floats(tracks.values), tracks.offsets)
+        batch = Tracks(as_floats(tracks.values), offsets := np.array(tracks.offsets, np.int64))
+        if offsets[0] != 0 or offsets[-1] != len(batch.values) or (batch.lengths < 1).any():
+            raise ConformalError(
+                "A batch's offsets must rise from 0 to its number of measurements."
+            )
     else:
         batch = _read_tracks(np.asarray(tracks) if names else tracks, ids)
     count = len(batch)
@@ -78,7 +84,7 @@ def _read_table(
     ids = "track" if ids is None else ids
     labels = "label" if labels is None and "label" in names else labels
     roles = [role for role in (ids, labels, groups) if isinstance(role, str)]
-    columns = [columns] if isinstance(columns, str) else columns
+    columns = [columns] if isinstance(columns, str) else [] if columns is None else list(columns)
     features = list(columns or [name for name in names if name not in [*roles, "label"]])
     for name in roles + features:
         if name not in names:
@@ -111,7 +117,25 @@ def _read_table(
     offsets = np.concatenate([[0], np.cumsum(np.bincount(track_of))])
     tags = as_tags(one_each(groups, "groups"), len(numbers), "groups")
     batch = Tracks(joined[np.argsort(track_of, kind="stable")], offsets, groups=tags)
-    return Given(batch, one_each(labels, "labels") or [None] * len(numbers), list(numbers))
+    truth = one_each(labels, "labels") or [None] * len(numbers)
+    return Given(batch, truth, list(numbers), features if len(features) > 1 else None)
+
+
+def read_more(measurements: Any, track_id: Any, features: int | None) -> Floats:
+    """One measurement of a live track, or several."""
+    is_sized = hasattr(measurements, "__len__") and getattr(measurements, "ndim", 1) > 0
+    values = read([measurements if is_sized else [measurements]], ids=[track_id]).tracks.values
+    values = values[None] if values.ndim == 1 and features not in (1, None) else values
+    if features not in (None, width := 1 if values.ndim == 1 else values.shape[1]):
+        raise ConformalError(f"track {track_id!r}: expected {features} features, not {width}.")
+    return values
+
+
+def in_order(values: Floats, names: list[Any], expected: list[Any]) -> Floats:
+    """The columns of `values`, in the order in which they first came."""
+    if sorted(names, key=str) != sorted(expected, key=str):
+        raise ConformalError(f"Expected the feature columns {expected}, not {names}.")
+    return np.ascontiguousarray(values[:, [names.index(name) for name in expected]])
 
 
 def join(pieces: Sequence[Any], likelihoods: tuple[Any, ...]) -> Tracks:

@@ -11,7 +11,8 @@ from conformal_core.types import Bools, Floats, Ints
 
 
 class Thresholds(NamedTuple):
-    """With two labels, the first is in the set if S ≤ a, and the second if S ≥ b."""
+    """The first label is in the set if its score is at most a, and the second if minus its
+    score is at least b. For the paper's measures, both of those are S."""
 
     a: float
     b: float

@@ -1,6 +1,5 @@
 """A classifier's parts as plain data, and back. What comes back is checked before it is used."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,9 +12,9 @@ from conformal_core.ranks import Bag
 from conformal_core.storage import count, floats, indices, require
 from conformal_core.streams.results import Alarm
 from conformal_core.tracks import reading
-from conformal_core.tracks.calibration import SIZES
 from conformal_core.tracks.learning import Knowledge
 from conformal_core.tracks.results import Held
+from conformal_core.tracks.selection import SIZES
 from conformal_core.types import Floats
 
 
@@ -45,7 +44,7 @@ def unpack_knowledge(saved: dict[str, Any], fresh: Knowledge, categories: int) -
     pieces = _unpack_tracks(saved["archive"])
     labels = indices(saved["archive_labels"], len(pieces), kinds // len(SIZES))
     shelves = indices(saved["archive_shelves"], len(pieces), categories * kinds)
-    watch = copy.copy(fresh.watch).resume(saved["watch"])
+    watch = fresh.watch.successor().resume(saved["watch"])
     measure = fresh.original if saved["fitted"] is None else saved["fitted"]
     require(isinstance(measure, NonconformityMeasure), "measure")
     known = Knowledge(

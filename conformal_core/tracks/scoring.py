@@ -24,7 +24,12 @@ def looks(measure: NonconformityMeasure, tracks: Tracks) -> Looks:
         values, used, decided = zip(
             *(scores(measure, tracks, label) for label in labels), strict=True
         )
-        return Looks(np.array(values), np.arange(count + 1), np.max(used, 0), np.all(decided, 0))
+        found = Looks(np.array(values), np.arange(count + 1), np.max(used, 0), np.all(decided, 0))
+        if len(short := np.flatnonzero(~found.decided)):  # they still have a most plausible label
+            rest = tracks.select(short)
+            sums = np.array([rest.total(row) for row in rest.log_densities])
+            found.evidence[:, short] = sums.max(axis=0) - sums
+        return found
     head = tracks.head(measure.horizon)
     try:
         evidence = [checked(measure.evidence(head, label), len(head.values)) for label in labels]

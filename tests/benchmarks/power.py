@@ -34,8 +34,8 @@ FAMILIES = {
 }
 PEERS = {
     "crepes Sleeper/Stayer": lambda p: peers.crepes_path(crepes.SleeperStayer, p),
-    "crepes Simple Jumper": lambda p: peers.crepes_path(crepes.SimpleJumper, p),
-    # Our copy follows online-cp's path in the tests, and is a thousand times quicker to run.
+    # The tests hold these two to crepes' and online-cp's paths, and they are far quicker to run.
+    "Simple Jumper": lambda p: cc.martingale(p, "simple_jumper"),
     "Composite Jumper": lambda p: cc.martingale(p, "composite_jumper"),
 }
 
@@ -69,31 +69,48 @@ def delay_rows():
     cases = [("normal", 200), ("normal", 1000), ("normal", 10_000)]
     for family, change in cases + [(name, 1000) for name in list(FAMILIES)[1:]]:
         medians = [
-            np.nanmedian(over_seeds(delays, 200, change, *laws), 0) for laws in FAMILIES[family]
+            np.nanmedian(over_seeds(delays, 300 if change > 1000 else 600, change, *laws), 0)
+            for laws in FAMILIES[family]
         ]
         better = [[*row[:2], *row[2:].reshape(-1, 2).min(axis=1)] for row in medians]
         oracle, ours, *others = np.exp(np.log(better).mean(axis=0))
         yield [family, f"{change:,}", oracle, ours, ours / oracle, *others]
 
 
-def false_alarms(seed, coefficient, is_binary):
+VIEWS = {
+    "": lambda x, rng: x,
+    ", binary": lambda x, rng: x > 0.5,
+    ", rounded to 1 sd": lambda x, rng: x.round(),
+    ", log-normal": lambda x, rng: np.exp(x),
+    ", plus noise": lambda x, rng: x + rng.normal(0, 0.6, len(x)),
+}
+
+
+def false_alarms(seed, coefficient, view):
     rng = np.random.default_rng([seed, 1])
-    values = autoregression(rng, coefficient, 3000)
-    values = values > 0.5 if is_binary else values
+    hidden = autoregression(rng, coefficient, 3000)
+    values, shifted = (VIEWS[view](hidden + s * (np.arange(3000) >= 2000), rng) for s in (0, 1.5))
     kinds = [alarm.kind for alarm in cc.Monitor(seed=seed).run(values).alarms]
-    p_values = crepes.semi_online_p_values(values, seed=seed) if seed < FIRST + 200 else None
+    p_values = crepes.semi_online_p_values(values, seed=seed) if seed < FIRST + 100 else None
     theirs = [
         np.nan if p_values is None else (peer(p_values) >= 2).any() for peer in PEERS.values()
     ]
-    later = cc.Monitor(seed=seed).run(values + 1.5 * (np.arange(3000) >= 2000)).alarms
+    later = cc.Monitor(seed=seed).run(shifted).alarms
     is_found = any(alarm.index >= 2000 and alarm.kind != "dependence" for alarm in later)
     return [any(kind != "dependence" for kind in kinds), "dependence" in kinds, is_found, *theirs]
 
 
 def false_alarm_rows():
-    cases = [("independent", 0, False), ("independent, binary", 0, True)]
-    for name, *case in cases + [(f"AR(1), {c}", c, False) for c in (-0.5, 0.2, 0.5, 0.7, 0.9)]:
-        yield [name, *100 * np.nanmean(over_seeds(false_alarms, 1000, *case), axis=0)]
+    cases = [(0, ""), (0, ", binary"), *((c, "") for c in (-0.5, 0.2, 0.5, 0.7, 0.9))]
+    cases += [
+        (0.5, ", rounded to 1 sd"),
+        (0.7, ", log-normal"),
+        (0.8, ", binary"),
+        (0.9, ", plus noise"),
+    ]
+    for coefficient, view in cases:
+        rates = np.nanmean(over_seeds(false_alarms, 1000, coefficient, view), axis=0)
+        yield [(f"AR(1), {coefficient}" if coefficient else "independent") + view, *100 * rates]
 
 
 def covered(seed, mean, sd):

@@ -88,7 +88,7 @@ def test_training_uses_other_tracks(conformal, table):
     )
     assert "used in training" in conformal("classify", "train.csv", *options).complaint
     grouped = *options[:-2], "--group", "site", "--epsilon", 0.001, "--json"
-    assert "('2', '1')" in conformal("classify", "a.csv", *grouped).json["needed"]
+    assert "2 / 1" in conformal("classify", "a.csv", *grouped).json["needed"]
 
 
 def test_a_file_that_grows_even_inside_a_track_adds_up_to_one_run(conformal, table):
@@ -99,9 +99,16 @@ def test_a_file_that_grows_even_inside_a_track_adds_up_to_one_run(conformal, tab
             conformal("classify", "a.csv", *options, "--state", "s", "--plot", "a.png").status == 0
         )
         parts.append(output())
-    assert [len(part) for part in parts] == [51, 0, 1, 150, 100]
+    assert [len(part) for part in parts] == [51, 51, 51, 200, 300]
     conformal("classify", "a.csv", *options)
-    assert pl.concat(parts).unique("track", keep="last", maintain_order=True).equals(output())
+    assert parts[-1].equals(output())
+
+
+def test_tracks_without_a_label_column_are_answered_after_calibration(conformal, table):
+    table[:800].write_csv("train.csv"), table[800:].drop("label").write_csv("a.csv")
+    summary = conformal("classify", "a.csv", "--llr", "x", "--train", "train.csv", "--json").json
+    assert (summary["tracks"], summary["overall_error"]) == (100, None)
+    assert summary["answers"]['only "1"'] > 30
 
 
 def test_labels_filled_in_later_become_feedback(conformal, table):

@@ -103,6 +103,32 @@ def test_runs_with_a_state_add_up_to_one_run(conformal, values, grows, by):
     assert alarms == conformal("monitor", "whole.csv", *options).json["alarms"] != []
 
 
+def test_a_file_that_is_cut_inside_a_line_adds_up_to_one_run(conformal, values):
+    content = Path(write("whole.csv", x=values)).read_bytes()
+    ends = [place for place, byte in enumerate(content) if byte == ord("\n")]
+    alarms = []
+    for stop in ends[20] - 2, ends[20] - 2, ends[20] - 1, ends[200], ends[400] - 3, len(content):
+        Path("a.csv").write_bytes(content[:stop])
+        alarms += conformal("monitor", "a.csv", "--state", "s", "--json").json["alarms"]
+    assert alarms == conformal("monitor", "whole.csv", "--state", "whole", "--json").json["alarms"]
+    assert cc.load("s").log10_martingale == cc.load("whole").log10_martingale
+
+
+def test_a_log_that_was_just_rotated_has_nothing_new(conformal, values):
+    conformal("monitor", write("a.csv", x=values), "--state", "s")
+    for content in "", "x\n":
+        Path("a.csv").write_text(content)
+        assert conformal("monitor", "a.csv", "--state", "s").status == 0
+    assert (
+        "Rows count from 900" in conformal("monitor", write("a.csv", x=[1, 2]), "--state", "s").out
+    )
+
+
+def test_a_live_stream_can_skip_junk():
+    with start("--skip-missing") as process:
+        assert '2 in "x"' in process.communicate("x\n1\n2\nERR\nx\n4\n", 60)[0]
+
+
 def test_a_state_is_kept_safe_from_every_mistake(conformal, values):
     conformal("monitor", write("a.csv", x=values, y=values), "--column", "x", "--state", "s")
     before = Path("s").read_bytes()
@@ -140,11 +166,11 @@ def start(*options):
     # A shell leaves Ctrl-C ignored in its background jobs, and so in their children.
     return subprocess.Popen(
         [*COMMAND, "-", *map(str, options)], text=True, **pipes,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)],
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_live_alarm_comes_with_its_row_and_an_interrupt_saves(values, tmp_path, stop):
     alarm = cc.Monitor().run(values).alarms[0]
     with start("--state", tmp_path / "s") as process:

@@ -75,6 +75,13 @@ def test_a_column_without_a_header_keeps_its_first_value(read):
     assert read("\n".join(map(str, VALUES)), "1") == VALUES
 
 
+@pytest.mark.parametrize(
+    ("header", "column"), [(("time", "101"), "101"), (("time", "2"), "2"), (("", "0"), "0")]
+)
+def test_a_header_may_hold_numbers(read, header, column):
+    assert read(written(header=header), column) == VALUES
+
+
 def test_types_are_not_guessed_from_the_first_rows(read):
     assert read("value\n" + "1\n" * 30_000 + "2.6\n")[-1] == 2.6
 
@@ -103,6 +110,8 @@ def test_an_encoding_is_named_and_then_obeyed(read):
         ("a,value\n1,2\n3,4\n5,6,7\n", "line 4: it has 3 cells"),
         ("value,a\n1,2\n3\n5,6\n", "line 3: it has 1 cells"),
         ('a,value\n1,2\n5" pipe,3\n6" pipe,4\n', "line 3: a quote is out of place"),
+        ('a,value\nx,1\n"big,3\nx,4\n"big,5\n', "line 3: a quote is out of place"),
+        ('value\n1\n""\n3\n', 'line 3, column "value": the cell is empty'),
         ("a,rate\n1,2\n", 'Unknown column "value".*Choices: a, rate'),
         ("value,value\n1,2\n", "2 columns named"),
         ("1,5\n2,5\n", "one number or two"),

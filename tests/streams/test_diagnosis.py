@@ -57,10 +57,17 @@ def test_real_changes_are_placed(name, column, changes, most_alarms):
         assert min(abs(alarm.change - change) for alarm in alarms) <= 5
 
 
+def test_rounding_does_not_turn_dependence_into_changes(rng):
+    runs = [
+        cc.Monitor(seed=n).run(autoregression(rng, 0.5, 20_000).round()).alarms for n in range(150)
+    ]
+    assert np.mean([any(alarm.kind != "dependence" for alarm in alarms) for alarms in runs]) < 0.06
+
+
 def test_residuals_are_scores_less_their_forecasts(rng):
     scores, coefficients = rng.normal(size=50), np.array([0.5, -0.2])
-    whitener = dependence.Whitener(coefficients, np.array([1.0]), 50, np.empty(0))
-    residuals, _ = whitener.apply(scores, np.zeros(50, np.int64))
+    whitener = dependence.Whitener(coefficients, np.array([1.0]), 0.0, 50, np.empty(0))
+    residuals, _ = whitener.apply(scores, np.zeros(50, np.int64), 0)
     np.testing.assert_allclose(residuals, np.convolve(scores - 1, [1, -0.5, 0.2])[:50])
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import conformal_core as cc
 from conformal_core.ranks import uniforms
-from conformal_core.tracks import calibration
+from conformal_core.tracks import selection
 from tests.data import RATIOS, STAND_IN, real, stand_in
 
 
@@ -64,7 +64,7 @@ def test_late_feedback_is_not_taken_for_selective(rng):
         classifier.predict(number, tracks[number])
         if number >= 150:
             classifier.feedback(number - 150, labels[number - 150])
-    assert (classifier.progress()["knowledge"]["tallies"][calibration.WEIGHT] == 1).all()
+    assert (classifier.progress()["knowledge"]["tallies"][selection.WEIGHT] == 1).all()
 
 
 def test_anytime_answers_stop_at_the_first_look_that_leaves_one_label(rng):
@@ -158,6 +158,7 @@ def test_every_shape_of_tracks_gives_one_result(rng):
         (([[1], [1, "x"]], [0, 0]), "track 1, position 1"),
         (([[1], [2]], [0, 5]), "position 1: the label 5"),
         (([[1], [2]], [0]), "Expected 2 labels"),
+        ((cc.Tracks(np.zeros(6), np.array([0, 3, 99])),), "offsets must rise"),
         (([1, 2], [0, 0]), "Expected tracks"),
         (([[[1, 2]]], [0]), "takes 1 features, not 2"),
         (({"track": [1, 1], "label": [0, 1], "x": [1, 2]},), "track 1 has two labels"),
@@ -187,6 +188,7 @@ def test_a_track_too_short_for_its_score_gets_every_label_and_joins_no_calibrati
     classifier = cc.TrackClassifier(RATIOS, "extended_s")
     result = classifier.run([[9], [9, 1], [0.1, 0.1]], [1, 1, 1])
     assert result.decided.tolist() == [False, True, False]
+    assert result.best == [1, 1, 1]
     assert result.sets.all() and classifier.needed[1] == 18
     assert classifier.run([], []).sets.shape == (0, 2)
 
@@ -240,6 +242,20 @@ def test_training_copes_with_a_constant_feature_and_keeps_its_tracks_apart(rng, 
     assert result.errors.mean() < 0.09 and result.sets.sum(axis=1).mean() < 1.1
     with pytest.raises(cc.ConformalError, match="used in training"):
         classifier.predict(7, tracks[7])
+
+
+def test_features_are_matched_by_name(rng):
+    table = pd.DataFrame({"track": np.arange(400), "label": np.arange(400) % 2})
+    table = table.assign(a=rng.normal(3 * table.label), b=rng.normal(-3 * table.label))
+    classifier = cc.TrackClassifier.train(table[:200])
+    assert classifier.run(table[200:][["b", "a", "track", "label"]]).errors.mean() < 0.12
+    with pytest.raises(cc.ConformalError, match="Expected the feature columns"):
+        classifier.run(table[200:].rename(columns={"a": "c"}))
+
+
+def test_a_live_track_of_the_wrong_width_is_refused_at_once():
+    with pytest.raises(cc.ConformalError, match="expected 1 features"):
+        cc.TrackClassifier(STAND_IN, "track_mean").observe("a", [[1, 2], [3, 4]])
 
 
 def test_nine_speakers_are_told_apart(rng):

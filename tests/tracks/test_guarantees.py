@@ -148,6 +148,21 @@ def test_errors_hold_when_mostly_flagged_tracks_get_labels(rng):
     assert not any(classifier.alarms for classifier in classifiers)
 
 
+@pytest.mark.parametrize("by", ["class", "time"])
+def test_errors_hold_when_labelling_follows_something_other_than_the_answer(rng, by):
+    errors = []
+    for _ in range(8):
+        is_early = np.arange(8000) < 2000
+        labels = (rng.random(8000) < np.where(is_early | (by == "class"), 0.5, 0.05)).astype(int)
+        is_seen = (labels == 1 if by == "class" else is_early) | (rng.random(8000) < 0.1)
+        classifier = cc.TrackClassifier({0: "gaussian(-0.5)", 1: "gaussian(0.5)"})
+        tracks = rng.normal(labels[:, None] - 0.5, size=(8000, 10))
+        result = classifier.run(tracks, np.where(is_seen, labels, None))
+        errors.append([1 - result.sets[~is_early & (labels == y), y].mean() for y in (0, 1)])
+        assert not result.caveats
+    assert_within(errors, 0.05)
+
+
 def test_the_guarantee_is_withheld_if_one_kind_of_answer_is_never_labelled(rng):
     assert "was labelled" in selective(rng, 0.0, 400)[0].caveats[0]
 

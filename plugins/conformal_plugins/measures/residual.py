@@ -16,4 +16,6 @@ class Residual(cc.NonconformityMeasure):
     def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:
         if tracks.labels is None:
             raise cc.ConformalError("it needs the true responses: pass labels, or --label.")
-        return tracks.labels.astype(np.float64) - tracks.values
+        if not (finite := np.isfinite(responses := tracks.labels.astype(np.float64))).all():
+            raise cc.ConformalError(f"the response at position {finite.argmin()} is not finite.")
+        return responses - tracks.values
