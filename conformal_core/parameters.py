@@ -40,7 +40,13 @@ def number(default: Any = attrs.NOTHING, **bounds: float) -> Any:
 
 def integer(default: Any = attrs.NOTHING, **bounds: float) -> Any:
     """A whole number, with bounds as for `number`."""
-    return _field(default, lambda name, value: as_number(name, value, True, **bounds))
+
+    def convert(name: str, value: Any) -> int:
+        if abs(whole := as_number(name, value, True, **bounds)) >= 2**62:  # kernels hold 64 bits
+            raise ConformalError(f"{name} is too large.")
+        return int(whole)
+
+    return _field(default, convert)
 
 
 def numbers(default: Any = attrs.NOTHING, **bounds: float) -> Any:
