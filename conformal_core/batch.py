@@ -77,6 +77,10 @@ class Tracks:
         """(m,): the same for the track so far. With two labels, S for label 0 and -S for 1."""
         return _best_other([self.accumulate(row) for row in self.log_densities], label)
 
+    def total_log_ratio(self, label: int) -> Floats:
+        """(tracks,): the same for each whole track."""
+        return _best_other([self.total(row) for row in self.log_densities], label)
+
     def select(self, chosen: Ints, most: int | None = None) -> "Tracks":
         """The chosen tracks, each cut to at most `most` measurements."""
         lengths = self.lengths[chosen] if most is None else np.minimum(self.lengths[chosen], most)

@@ -194,7 +194,9 @@ class Table:
         lines = text.numbered(block, first_line).filter(pl.col("text").str.strip_chars() != "")
         names = {self.columns[column]: str(column) for column in columns}
         try:
-            fields = lines["text"].str.json_decode(pl.Struct(dict.fromkeys(names, pl.String)))
+            # Python writes NaN, which JSON lacks.
+            strict = lines["text"].str.replace_all(r'(":\s*)(NaN|-?Infinity)\b', '${1}"${2}"')
+            fields = strict.str.json_decode(pl.Struct(dict.fromkeys(names, pl.String)))
         except pl.exceptions.PolarsError:
             for number, line in lines.iter_rows():
                 _json_record(line, number)
@@ -212,11 +214,8 @@ def read_numbers(path: Path, columns: Sequence[str], options: Options | None = N
 
 
 def _json_record(line: str, number: int) -> dict[str, Any]:
-    def refuse(word: str) -> None:
-        raise ValueError(f"{word} is not JSON; write null")
-
     try:
-        record = json.loads(line, parse_constant=refuse) if line.strip() else {}
+        record = json.loads(line) if line.strip() else {}
     except (ValueError, RecursionError) as error:
         raise BadLine(number, f"it is not valid JSON ({getattr(error, 'msg', error)}).") from None
     if not isinstance(record, dict):

@@ -27,8 +27,7 @@ def looks(measure: NonconformityMeasure, tracks: Tracks) -> Looks:
         found = Looks(np.array(values), np.arange(count + 1), np.max(used, 0), np.all(decided, 0))
         if len(short := np.flatnonzero(~found.decided)):  # they still have a most plausible label
             rest = tracks.select(short)
-            sums = np.array([rest.total(row) for row in rest.log_densities])
-            found.evidence[:, short] = sums.max(axis=0) - sums
+            found.evidence[:, short] = [rest.total_log_ratio(label) for label in labels]
         return found
     head = tracks.head(measure.horizon)
     try:

@@ -121,6 +121,7 @@ def test_an_encoding_is_named_and_then_obeyed(read):
         ("a,value\nx,1\ny,2\nTotal,3\n", "line 4: this looks like a summary"),
         ('{"value": 1}\n{"value": \n', "line 2: it is not valid JSON"),
         ('{"value": 1}\n{"other": 2}\n', 'line 2, column "value": the cell is empty'),
+        ('{"value": 1}\n{"value": NaN}\n', 'line 2, column "value": "NaN" is not a number. Pass'),
         ("", "no rows"),
         ("value\n", "no rows of data"),
         ("value\n1\n" + "9" * 2**21, "line 3: it is over the limit"),

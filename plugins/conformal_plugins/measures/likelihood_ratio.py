@@ -13,7 +13,7 @@ class LikelihoodRatio(cc.NonconformityMeasure):
     accepts = ("values", "vectors", "tracks")
 
     def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:
-        return tracks.running_log_ratio(label)[tracks.offsets[1:] - 1]
+        return tracks.total_log_ratio(label)
 
     def interpret(self, kind: str, likelihoods: Sequence[cc.Likelihood]) -> str:
         """Higher scores mean a move from `before` to `after`, so say how those two differ."""

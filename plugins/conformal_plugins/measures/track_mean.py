@@ -10,4 +10,4 @@ class TrackMean(cc.NonconformityMeasure):
     accepts = ("tracks",)
 
     def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:
-        return tracks.running_log_ratio(label)[tracks.offsets[1:] - 1] / tracks.lengths
+        return tracks.total_log_ratio(label) / tracks.lengths
