@@ -163,7 +163,7 @@ class Game:
         # A uniformly random sample is independent of the order of arrival, and so of every
         # earlier p-value. A sliding window is not.
         scores, categories = lane.reference.bag.contents(lane.size)
-        kept = np.random.default_rng(key).choice(lane.size, lane.size // 4, replace=False)
+        kept = np.flatnonzero(np.random.default_rng(key).random(lane.size) < 1 / 8)
         earlier = lane.history(min(lane.size // 16, diagnosis.WINDOW))
         reference = Reference(Bag(scores[kept], categories[kept]), self.memory, len(kept), *earlier)
         return attrs.evolve(lane, reference=reference, size=len(kept))

@@ -55,7 +55,7 @@ class Monitor(storage.Saveable):
         mean_time_between_false_alarms: in observations. It takes the place of `level`.
         rule: "shiryaev_roberts" (the default) or "cusum", for that mean time.
         decorrelate: on finding serial dependence, report it once and go on with residuals.
-        memory: the most scores kept for each column. At that size a random quarter is kept.
+        memory: the most scores kept for each column. At that size a random eighth is kept.
         train: data set apart, for a measure that must be fitted.
     """
 
