@@ -20,6 +20,11 @@ class Whitener(NamedTuple):
     fitted_on: int
     recent: Floats  # the latest scores, less their centres
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether a fair number of scores showed no dependence."""
+        return not len(self.coefficients) and self.fitted_on >= 60
+
     def apply(self, scores: Floats, categories: Ints, key: int) -> tuple[Floats, "Whitener"]:
         """The residuals of the next scores, and the whitener that follows them."""
         joined = np.concatenate([self.recent, scores - self.centres.take(categories, mode="clip")])

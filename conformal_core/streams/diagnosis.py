@@ -44,7 +44,7 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
     change, onset = scan.evidence(LEVEL, SPREAD, BOTH), scan.evidence(DEPENDENCE)
     if scan.dependence_throughout < max(SUSPICIOUS, change - 1.5 * CONVINCING):
         if onset < max(change + CONVINCING / 2, SUSPICIOUS):
-            is_doubtful = wanders and scan.wary_evidence() < SUSPICIOUS
+            is_doubtful = wanders and scan.wary_evidence() < 1.5 * CONVINCING
             return Finding(0, 0, 0, "dependence") if is_doubtful else scan.change()
         return Finding(*scan.locate(DEPENDENCE), "dependence")
     # The scores look dependent, so a change must show through that.
@@ -54,7 +54,8 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
         values = scan.normal[skipped:]
     evidence, doubtful, weights = weigh_step(values)
     evidence /= _extra_persistence(values, int(weights.argmax()))
-    if evidence > (CONVINCING * wanders if changed else CONVINCING + doubtful):
+    needed = CONVINCING * wanders if changed else CONVINCING + 0.5 + wanders + doubtful
+    if evidence > needed:
         step, first, last = _locate(weights)
         kind = "level_up" if values[step:].mean() > values[:step].mean() else "level_down"
         return Finding(skipped + step, skipped + first, skipped + last, kind)

@@ -74,6 +74,8 @@ class Game:
 
     def open(self, whitener: Whitener | None = None, restarted: bool = False) -> Lane:
         """A lane with an empty bag and unit capital."""
+        if restarted and whitener and whitener.is_idle:
+            whitener = None
         reference = Reference(Bag(), self._due(whitener))
         statistic = -LARGEST if self.rule == SHIRYAEV_ROBERTS else 0.0
         return Lane(reference, 0, whitener, self.opening, 0.0, statistic, restarted)
@@ -133,7 +135,9 @@ class Game:
         """Fresh capital, and a bag of the residuals of the last `since` scores."""
         whitened = self._refit(lane, key, max(since, 8))
         return attrs.evolve(
-            self.open(whitened.whitener, lane.restarted),
+            self.open(),
+            whitener=whitened.whitener,
+            restarted=lane.restarted,
             reference=whitened.reference,
             size=whitened.size,
             misfits=lane.misfits + 1,
