@@ -21,6 +21,7 @@ TAIL = 0.015  # posterior mass left out at each end of the interval
 CONVINCING = 3.0  # the log Bayes factor that a change needs once dependence could explain it
 SUSPICIOUS = 2.0  # the log Bayes factor that dependence needs to be considered at all
 LONG = 500
+DOUBT = "doubt"  # in place of a kind: residuals hint at a change, but it is too soon to say
 SHIFT_VARIANCE = 2.0  # of the prior on a shift
 PSEUDO = 2.0  # observations that the priors on a variance or a correlation are worth
 
@@ -45,7 +46,7 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
     if scan.dependence_throughout < max(SUSPICIOUS, change - 1.5 * CONVINCING):
         if onset < max(change + CONVINCING / 2, SUSPICIOUS):
             is_doubtful = wanders and scan.wary_evidence() < 1.5 * CONVINCING
-            return Finding(0, 0, 0, "dependence") if is_doubtful else scan.change()
+            return Finding(0, 0, 0, DOUBT) if is_doubtful else scan.change()
         return Finding(*scan.locate(DEPENDENCE), "dependence")
     # The scores look dependent, so a change must show through that.
     skipped = max(len(scores) - dependence.WINDOW, 0)

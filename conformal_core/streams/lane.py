@@ -145,6 +145,10 @@ class Game:
             pause=2 ** min(lane.misfits, LONGEST_PAUSE) if lane.misfits > 2 else 0,
         )
 
+    def wait(self, lane: Lane) -> Lane:
+        """Keep the capital and the fit, and look again once there is more to see."""
+        return attrs.evolve(lane, pause=min(8 + lane.size // 64, 2**LONGEST_PAUSE))
+
     def _refit(self, lane: Lane, key: int, most: int = dependence.WINDOW) -> Lane:
         most = min(most, dependence.WINDOW, self.memory - 1)
         scores, categories = lane.history(most)

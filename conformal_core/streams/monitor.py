@@ -20,6 +20,7 @@ from conformal_core.parameters import as_number
 from conformal_core.ranks import random_key
 from conformal_core.specs import Spec, resolve
 from conformal_core.streams import saving
+from conformal_core.streams.diagnosis import DOUBT
 from conformal_core.streams.lane import Game, Lane
 from conformal_core.streams.results import Alarm, Trace
 from conformal_core.types import ConformalError, Floats, Ints, State, blame, checked, unknown
@@ -278,6 +279,8 @@ class Monitor(storage.Saveable):
     def _react(self, lane: Lane, number: int, index: int) -> _Run:
         """Explain a crossing. Dependence is dealt with here; a change is left to `_settle`."""
         change, first, last, kind = self._game.explain(lane, self._key - index)
+        if kind == DOUBT:
+            return _Run(self._game.wait(lane), 1, [], False)
         named = self.measure.interpret(kind, self.likelihoods)
         alarm = Alarm(index, index + change, (index + first, index + last), named, number)
         if kind != "dependence" or not (self.restart and self._game.decorrelate):

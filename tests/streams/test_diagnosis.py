@@ -27,7 +27,7 @@ def test_one_step_gives_one_alarm_of_its_kind_whose_interval_covers_it(rng, shif
     assert np.mean([alarms[0].interval[0] <= 500 <= alarms[0].interval[1] for alarms in runs]) > 0.9
 
 
-@pytest.mark.parametrize(("coefficient", "most"), [(-0.5, 0.05), (0.5, 0.05), (0.9, 0.1)])
+@pytest.mark.parametrize(("coefficient", "most"), [(-0.5, 0.05), (0.5, 0.05), (0.9, 0.07)])
 def test_dependence_is_reported_once_and_a_later_shift_is_found(rng, coefficient, most):
     called_a_change = found = reported_once = 0
     for seed in range(200):
