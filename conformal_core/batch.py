@@ -96,6 +96,11 @@ class Tracks:
         return self.select(np.arange(len(self)), most)
 
 
+def width_of(values: Floats) -> int:
+    """How many numbers make up each measurement."""
+    return 1 if values.ndim == 1 else values.shape[1]
+
+
 def _best_other(rows: list[Floats], label: int) -> Floats:
     own = rows.pop(label)
     return (rows[0] if len(rows) == 1 else np.max(rows, axis=0)) - own
@@ -104,7 +109,7 @@ def _best_other(rows: list[Floats], label: int) -> Floats:
 def _relative_log_densities(likelihoods: tuple[Any, ...], values: Floats) -> Floats:
     if len(likelihoods) < 2:
         raise ConformalError("it needs likelihoods=(before, after), or --before and --after.")
-    width = 1 if values.ndim == 1 else values.shape[1]
+    width = width_of(values)
     table = np.empty((len(likelihoods), len(values)))
     current = likelihoods[0]
     try:

@@ -60,10 +60,11 @@ def agrees_with_its_sampler(likelihood: Likelihood) -> None:
             _compare(mass, 0.0, count, f"the value {atom}")
         return
     rng = np.random.default_rng(2)
+    bulk = np.quantile(rows, [0.01, 0.99], axis=0)
     for feature in range(rows.shape[1]):
         cuts = np.quantile(rows[:, feature], np.linspace(0.01, 0.99, 9))
         for slab in itertools.pairwise(cuts):
-            box = np.quantile(rows, [0.01, 0.99], axis=0)
+            box = bulk.copy()
             box[:, feature] = slab
             points = rng.uniform(box[0], box[1], (DRAWS // 4, rows.shape[1]))
             densities = np.exp(likelihood.log_density(points.reshape(-1, *draws.shape[1:])))

@@ -92,7 +92,7 @@ class Bookmark:
                 is_telling = size >= 10 and len(np.unique(numbers[:size])) > size // 2
                 self.is_continuation = is_alike and (is_telling or self.path == self.saved["path"])
         old = 0
-        if self.saved and self.is_continuation and self.count < self.saved["rows"]:
+        if self.saved and not self.has_caught_up:
             old = min(self.saved["rows"] - self.count, len(numbers))
             self._add(numbers[:old], texts[:old])
             if self.count == self.saved["rows"] and self.digest.hexdigest() != self.saved["digest"]:

@@ -25,6 +25,7 @@ class Series(NamedTuple):
 def draw_stream(path: Path, series: Sequence[Series], threshold: float | None) -> None:
     """One panel for each series, those with alarms first, above one for all their capitals."""
     shown = sorted(series, key=lambda one: not one.alarms)[:MOST_PANELS]
+    is_named = sum(len(one.alarms) for one in shown) <= MOST_NAMED
     with canvas(path, 9, 2.2 + (2.6 if len(shown) == 1 else 1.3 * len(shown))) as figure:
         *panels, bottom = figure.subplots(len(shown) + 1, sharex=True, squeeze=False)[:, 0]
         entries: dict[str, Any] = {}
@@ -34,9 +35,7 @@ def draw_stream(path: Path, series: Sequence[Series], threshold: float | None) -
             panel.set_title(caption(one.name))
             bottom.plot(*_thinned(one.rows, one.log10_capital), color=shade, linewidth=1)
             for alarm in one.alarms[:500]:
-                entries |= _mark(
-                    panel, bottom, alarm, sum(len(each.alarms) for each in shown) <= MOST_NAMED
-                )
+                entries |= _mark(panel, bottom, alarm, is_named)
         if threshold is not None:
             level = math.log10(threshold)
             entries["threshold"] = bottom.axhline(level, color="black", linestyle=":", linewidth=1)

@@ -28,19 +28,21 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
     """Figure 1 of the track paper, for two labels."""
     from matplotlib.patches import Patch
 
-    assert classifier.thresholds is not None
-    a, b = classifier.thresholds
+    thresholds = classifier.thresholds
+    assert thresholds is not None
+    a, b = thresholds
+    is_anytime = isinstance(classifier.measure, AnytimeMeasure)
     first, second = map(caption, result.labels)
     names = {FIRST: f"only {first}", SECOND: f"only {second}", BOTH: "both", NEITHER: "neither"}
     entries = [(Patch(color=shade, alpha=0.25, linewidth=0), name) for shade, name in names.items()]
     scores, truth = result.scores[result.decided], result.truth[result.decided]
-    if isinstance(classifier.measure, AnytimeMeasure):
+    if is_anytime:
         # Early tracks ran on for want of calibration, and were scored by earlier fits.
         scores, truth = scores[len(scores) // 2 :], truth[len(scores) // 2 :]
     reach = [*scores.ravel(), *(limit for limit in (a, b) if np.isfinite(limit)), 1.0]
     far = 1.15 * float(np.quantile(np.abs(reach), 0.99))
     a, b = np.clip([a, b], -far, far)
-    if isinstance(classifier.measure, AnytimeMeasure):
+    if is_anytime:
         # Each label has evidence of its own, so the regions are quadrants.
         for shade, across, up in (
             (FIRST, (-far, a), (-b, far)), (SECOND, (a, far), (-far, -b)),
@@ -78,7 +80,7 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
                 limit, 0.97, f" {name} ", transform=panel.get_xaxis_transform(), ha=side, va="top"
             )
         panel.set(xlabel=f"score for {second} against {first}", ylabel="tracks")
-    which = " (later half of the tracks)" * isinstance(classifier.measure, AnytimeMeasure)
+    which = " (later half of the tracks)" * is_anytime
     panel.set(xlim=(-far, far), title=f"Scores by class{which}, and the final decision regions")
     legend(panel, entries, loc="upper left", bbox_to_anchor=(1, 1))
 

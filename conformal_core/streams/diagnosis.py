@@ -20,7 +20,7 @@ LEVEL, SPREAD, BOTH, DEPENDENCE = range(4)
 TAIL = 0.015  # posterior mass left out at each end of the interval
 CONVINCING = 3.0  # the log Bayes factor that a change needs once dependence could explain it
 SUSPICIOUS = 2.0  # the log Bayes factor that dependence needs to be considered at all
-LONG = 500
+LONG = 500  # past this many scores ranks lose little, and skew or heavy tails cannot mislead them
 DOUBT = "doubt"  # in place of a kind: residuals hint at a change, but it is too soon to say
 SHIFT_VARIANCE = 2.0  # of the prior on a shift
 PSEUDO = 2.0  # observations that the priors on a variance or a correlation are worth
@@ -50,9 +50,10 @@ def diagnose(scores: Floats, categories: Ints, key: int, changed: bool, wanders:
         return Finding(*scan.locate(DEPENDENCE), "dependence")
     # The scores look dependent, so a change must show through that.
     skipped = max(len(scores) - dependence.WINDOW, 0)
-    values = dependence.standardized(dependence.centred(scores, categories)[0])[skipped:]
-    if len(values) > LONG:  # here ranks lose little, and skew or heavy tails cannot mislead them
+    if len(scores) - skipped > LONG:
         values = scan.normal[skipped:]
+    else:
+        values = dependence.standardized(dependence.centred(scores, categories)[0])[skipped:]
     evidence, doubtful, weights = weigh_step(values)
     evidence /= _extra_persistence(values, int(weights.argmax()))
     needed = CONVINCING * wanders if changed else CONVINCING + 0.5 + wanders + doubtful

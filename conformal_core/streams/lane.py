@@ -159,13 +159,12 @@ class Game:
             fitted = fitted._replace(coefficients=fitted.coefficients * ROUGH_SHARE)
         residuals, whitener = fitted.apply(scores, categories, key - len(scores))
         skipped = len(whitener.coefficients)  # these had too few scores before them to forecast
-        bag = Bag(residuals[skipped:], categories[skipped:])
         if not skipped and len(scores) >= CLEARED:
             reference = Reference(Bag(scores, categories), self.memory)
             return attrs.evolve(lane, reference=reference, size=len(scores), whitener=None)
-        reference = Reference(bag, self._due(whitener))
-        size = len(residuals[skipped:])
-        return attrs.evolve(lane, reference=reference, size=size, whitener=whitener)
+        kept = residuals[skipped:]
+        reference = Reference(Bag(kept, categories[skipped:]), self._due(whitener))
+        return attrs.evolve(lane, reference=reference, size=len(kept), whitener=whitener)
 
     def _thin(self, lane: Lane, key: int) -> Lane:
         # A uniformly random sample is independent of the order of arrival, and so of every

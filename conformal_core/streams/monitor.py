@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from conformal_core import capital, inputs, specs, storage
-from conformal_core.batch import Tracks
+from conformal_core.batch import Tracks, width_of
 from conformal_core.interfaces import (
     BettingFunction,
     NonconformityMeasure,
@@ -207,7 +207,7 @@ class Monitor(storage.Saveable):
 
     def _ready(self, values: Floats, given: Any) -> tuple[int, tuple[Any, ...], list[Lane], float]:
         """The current state, or the first one, if these columns suit it."""
-        width = 1 if values.ndim == 1 else values.shape[1]
+        width = width_of(values)
         is_named = given is not None and width > 1
         names = tuple(inputs.as_list(given, width, "column names") if is_named else range(width))
         _, known, lanes, _ = self._now

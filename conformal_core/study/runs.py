@@ -73,14 +73,14 @@ def _run_stream(scenario: Streams, settings: Row, seed: int, is_first: bool) -> 
     if change and len(laws) == 2:
         row["benchmark"] = likelihood_ratio_benchmark(values, laws[0], laws[1], change)
         row["gap"] = row["benchmark"] - row["log10_capital"]
-    is_early = alarm is not None and alarm.index < (change or len(values))
+    quiet = change or len(values)
+    is_early = alarm is not None and alarm.index < quiet
     if change and not is_early:
         # A miss counts as the whole rest of the stream, so leaving out hard runs cannot help.
         row["delay"] = (alarm.index + 1 if alarm else len(values)) - change
         row["missed"] = int(alarm is None)
         row |= {"position_error": abs(alarm.change - change)} if alarm else {}
     steps = np.unique(np.linspace(0, len(values) - 1, PATH_POINTS).astype(np.int64))
-    quiet = change or len(values)
     return row | {
         "false_alarm": int(is_early),
         "seconds": seconds,

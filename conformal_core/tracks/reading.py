@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformal_core.batch import Tracks
+from conformal_core.batch import Tracks, width_of
 from conformal_core.inputs import as_floats, as_list, as_tags
 from conformal_core.types import ConformalError, Floats, unknown
 
@@ -126,7 +126,7 @@ def read_more(measurements: Any, track_id: Any, features: int | None) -> Floats:
     is_sized = hasattr(measurements, "__len__") and getattr(measurements, "ndim", 1) > 0
     values = read([measurements if is_sized else [measurements]], ids=[track_id]).tracks.values
     values = values[None] if values.ndim == 1 and features not in (1, None) else values
-    if features not in (None, width := 1 if values.ndim == 1 else values.shape[1]):
+    if features not in (None, width := width_of(values)):
         raise ConformalError(f"track {track_id!r}: expected {features} features, not {width}.")
     return values
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from conformal_core.batch import width_of
 from conformal_core.inputs import plain
 from conformal_core.interfaces import Likelihood
 from conformal_core.parameters import as_number
@@ -42,7 +43,7 @@ def fit(given: Given, spec: Spec, share: float, seed: int) -> tuple[dict[Any, Li
         own = shuffled[truth[shuffled] == column]
         is_held_out[own[: int(share * len(own))]] = True
     used, rest = np.flatnonzero(~is_held_out), shuffled[is_held_out[shuffled]]
-    width = 1 if given.tracks.values.ndim == 1 else given.tracks.values.shape[1]
+    width = width_of(given.tracks.values)
     try:
         if likelihood.features == 1 < width:
             raise ConformalError(f"it takes one feature, not {width}.")
