@@ -1,9 +1,9 @@
 """The public names, each of which is reached as `conformal_core.NAME`."""
 
-from conformal_core.bars import progress
-from conformal_core.batch import Tracks
-from conformal_core.capital import martingale
 from conformal_core.compiled import helper, kernel, summing_helper
+from conformal_core.data.batch import Tracks
+from conformal_core.inference.capital import martingale
+from conformal_core.inference.ranks import online_p_values, random_key
 from conformal_core.interfaces import (
     AnytimeMeasure,
     BettingFunction,
@@ -13,11 +13,11 @@ from conformal_core.interfaces import (
     Setting,
     Taxonomy,
 )
-from conformal_core.parameters import array, flag, integer, number, numbers
-from conformal_core.ranks import online_p_values, random_key
-from conformal_core.registry import hookimpl, register
-from conformal_core.specs import component, resolve
-from conformal_core.storage import load
+from conformal_core.plugin.parameters import array, flag, integer, number, numbers
+from conformal_core.plugin.registry import hookimpl, register
+from conformal_core.plugin.specs import component, resolve
+from conformal_core.progress_bar import progress
+from conformal_core.state.archive import load
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.results import Alarm, Trace
 from conformal_core.tracks.classifier import TrackClassifier

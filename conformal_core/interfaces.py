@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from conformal_core.batch import Tracks
+from conformal_core.data.batch import Tracks
 from conformal_core.types import Bools, ConformalError, Floats, Ints, State
 
 

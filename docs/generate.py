@@ -10,7 +10,7 @@ import conformal_core as cc
 from conformal_core import checks, cli, study
 from conformal_core.cli.plugins import facts
 from conformal_core.interfaces import KINDS
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
 
 ROOT = Path(__file__).parents[1]
 MARKED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.S)

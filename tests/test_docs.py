@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
 from tests.data import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

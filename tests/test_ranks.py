@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import conformal_core as cc
-from conformal_core import ranks
+from conformal_core.inference import ranks
 
 
 def by_definition(scores, categories, draws):

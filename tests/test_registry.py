@@ -75,7 +75,7 @@ def test_four_commands_lead_from_nothing_to_a_checked_and_compared_plugin(enviro
 
 @pytest.mark.parametrize("kind", ["measure", "likelihood", "taxonomy"])
 def test_every_kind_of_new_plugin_passes_its_checks_and_its_study(conformal, monkeypatch, kind):
-    from conformal_core.registry import Registry, registry
+    from conformal_core.plugin.registry import Registry, registry
 
     monkeypatch.setattr(registry(), "entries", dict(registry().entries))
     assert conformal("plugins", "new", kind[:4], "--kind", kind).status == 0

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import conformal_core as cc
-from conformal_core.registry import registry
-from conformal_core.specs import describe
+from conformal_core.plugin.registry import registry
+from conformal_core.plugin.specs import describe
 
 
 def test_a_string_a_table_and_an_instance_agree():

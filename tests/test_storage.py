@@ -18,8 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import conformal_core as cc
-from conformal_core import storage
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
+from conformal_core.state import archive
 from tests.data import ROOT, STAND_IN, autoregression, stand_in
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -27,9 +27,10 @@ FIXTURES = Path(__file__).with_name("fixtures")
 EVERY_PLUGIN = """
 import hashlib, sys
 import numpy as np, conformal_core as cc
-from conformal_core.checks.common import laws, sample
+from conformal_core.checks.common import laws
+from conformal_core.checks.common import sample
 from conformal_core.interfaces import learns
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
 
 def build(kind, plugin):
     if kind == "likelihood":
@@ -182,7 +183,7 @@ def test_a_second_writer_is_refused(saved):
     with pytest.raises(cc.ConformalError, match="Another writer"):
         second.save(saved)
     script = f"import conformal_core as cc\ntry: cc.Monitor().save({str(saved)!r})\nexcept ValueError as e: print(e)"
-    with storage.locked(saved):
+    with archive.locked(saved):
         assert "Another process" in python(script)
     assert cc.load(saved).observations == 501
 

@@ -6,8 +6,8 @@ from typing import Any
 from conformal_core.checks import betting, likelihoods, measures, taxonomies
 from conformal_core.checks.common import Failure
 from conformal_core.interfaces import KINDS, Component
-from conformal_core.registry import registry
-from conformal_core.specs import Spec, resolve
+from conformal_core.plugin.registry import registry
+from conformal_core.plugin.specs import Spec, resolve
 from conformal_core.types import ConformalError, name_of
 
 __all__ = ["Failure", "as_test", "check"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from conformal_core.checks.common import expect, expect_resumption, laws
 from conformal_core.interfaces import BettingFunction, Setting
-from conformal_core.specs import resolve
+from conformal_core.plugin.specs import resolve
 from conformal_core.streams.monitor import Monitor
 from conformal_core.types import Floats, State
 

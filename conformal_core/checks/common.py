@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from conformal_core import specs, storage
-from conformal_core.batch import Tracks
-from conformal_core.encoding import Encoder
+from conformal_core.data.batch import Tracks
+from conformal_core.plugin import specs
+from conformal_core.state import archive
+from conformal_core.state.codec import Encoder
 from conformal_core.types import Ints
 
 COUNT = 240
@@ -61,7 +62,7 @@ def expect_independence(output: Callable[[Ints], Any], count: int, what: str) ->
         expect(same(output(chunk), whole[chunk]), f"A {what} depends on what else is in its batch.")
 
 
-def expect_resumption(owner: storage.Saveable, carry_on: Callable[[Any], Any]) -> None:
+def expect_resumption(owner: archive.Saveable, carry_on: Callable[[Any], Any]) -> None:
     """A saved and a copied owner go on just as the original does."""
     (encoder := Encoder()).encode([owner.arguments(), owner.progress()])
     for model in encoder.models:
@@ -71,7 +72,7 @@ def expect_resumption(owner: storage.Saveable, carry_on: Callable[[Any], Any]) -
         )
     with tempfile.TemporaryDirectory() as folder:
         owner.save(path := Path(folder, "state"))
-        twins = storage.load(path, encoder.models), copy.deepcopy(owner)
+        twins = archive.load(path, encoder.models), copy.deepcopy(owner)
     expected = carry_on(owner)
     for twin in twins:
         expect(
@@ -80,7 +81,7 @@ def expect_resumption(owner: storage.Saveable, carry_on: Callable[[Any], Any]) -
         )
 
 
-def _parts(owner: storage.Saveable) -> list[Any]:
+def _parts(owner: archive.Saveable) -> list[Any]:
     """The plugins and their parameters, which a user can pass again at load."""
     plugins = list(specs.within([owner.arguments(), getattr(owner, "measure", None)]))
     return [

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from conformal_core.batch import Tracks
 from conformal_core.checks.common import (
     COUNT,
     agree,
@@ -15,6 +14,7 @@ from conformal_core.checks.common import (
     expect_resumption,
     sample,
 )
+from conformal_core.data.batch import Tracks
 from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
 from conformal_core.streams.monitor import Monitor
 from conformal_core.tracks.classifier import TrackClassifier

@@ -50,7 +50,7 @@ def classify(
     sheet: options.Sheet = None,
 ) -> None:
     """Give each track in a file a set of labels."""
-    from conformal_core.cli import answering
+    from conformal_core.cli import classifying
     from conformal_core.files.table import PARQUET, WORKBOOKS, Options
     from conformal_core.files.writing import check_outputs
     from conformal_core.plots.canvas import check_format
@@ -69,10 +69,10 @@ def classify(
         "audit": audit,
         "seed": seed,
     }
-    job = answering.Job(
+    job = classifying.Job(
         file, {"track": track, "label": label} | ({"group": group} if group else {}),
         column or [str(llr)], bool(llr), Options(encoding, decimal, sheet, skip_missing),
         likelihood or [], epsilon or [], train, state, output, plot, as_json,
     )  # fmt: skip
-    if answering.answer(job, settings).alarms:
+    if classifying.answer(job, settings).alarms:
         raise typer.Exit(alarm_status)

@@ -45,7 +45,7 @@ def monitor(
     sheet: options.Sheet = None,
 ) -> None:
     """Watch columns of a file, and report each change."""
-    from conformal_core.cli import watching
+    from conformal_core.cli import monitoring
     from conformal_core.files.table import Options
     from conformal_core.files.writing import check_outputs
     from conformal_core.plots.canvas import check_format
@@ -68,9 +68,9 @@ def monitor(
         "memory": memory,
         "seed": seed,
     }
-    job = watching.Job(
+    job = monitoring.Job(
         file, column or [], {role: name for role, name in roles.items() if name},
         Options(encoding, decimal, sheet, skip_missing), train, state, plot, as_json,
     )  # fmt: skip
-    if watching.watch(job, settings):
+    if monitoring.watch(job, settings):
         raise typer.Exit(alarm_status)

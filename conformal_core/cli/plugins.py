@@ -13,7 +13,7 @@ from conformal_core.cli import options
 from conformal_core.cli.options import option
 
 if TYPE_CHECKING:
-    from conformal_core.registry import Entry
+    from conformal_core.plugin.registry import Entry
 
 TEMPLATES = Path(__file__).with_name("templates")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A plugin's name.")]
@@ -31,7 +31,7 @@ def list_plugins(as_json: options.Json = False) -> None:
     """List every installed plugin, and any that failed to load."""
     from conformal_core.cli.terminal import say, show_json, show_table
     from conformal_core.interfaces import KINDS
-    from conformal_core.registry import registry
+    from conformal_core.plugin.registry import registry
 
     entries = sorted(registry().entries.values(), key=lambda e: (list(KINDS).index(e.kind), e.name))
     if as_json:
@@ -55,7 +55,7 @@ def list_plugins(as_json: options.Json = False) -> None:
 def show(name: Name, as_json: options.Json = False) -> None:
     """Show a plugin's kind, package, version, parameters and description."""
     from conformal_core.cli.terminal import say, show_json
-    from conformal_core.registry import registry
+    from conformal_core.plugin.registry import registry
 
     found = facts(registry().find(name))
     if as_json:
@@ -91,7 +91,7 @@ def new(
     """Write an installable package with a working plugin, its test and a study."""
     from conformal_core.cli.terminal import say
     from conformal_core.interfaces import KINDS
-    from conformal_core.registry import registry
+    from conformal_core.plugin.registry import registry
     from conformal_core.types import ConformalError, unknown
 
     if kind not in KINDS:
@@ -126,7 +126,7 @@ def new(
 
 
 def facts(entry: "Entry") -> dict[str, Any]:
-    from conformal_core import specs
+    from conformal_core.plugin import specs
 
     parameters = {
         name: None if parameter.default is parameter.empty else specs.describe(parameter.default)

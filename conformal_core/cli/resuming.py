@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from conformal_core import storage
-from conformal_core.encoding import Encoder
 from conformal_core.files.table import PARQUET, WORKBOOKS
+from conformal_core.state import archive
+from conformal_core.state.codec import Encoder
 from conformal_core.types import ConformalError, Floats
 
-S = TypeVar("S", bound=storage.Saveable)
+S = TypeVar("S", bound=archive.Saveable)
 TAIL = 4096  # bytes
 HEAD = 100  # rows that identify a file
 
@@ -26,13 +26,13 @@ def resumed(fresh: S, path: Path | None, options: dict[str, Any]) -> Iterator[S]
     if path is None:
         yield fresh
         return
-    with storage.locked(path):
+    with archive.locked(path):
         if not path.exists():
             yield fresh
             return
         encoder = Encoder()
         encoder.encode(fresh.arguments())
-        saved = storage.load(path, encoder.models)
+        saved = archive.load(path, encoder.models)
         if type(saved) is not type(fresh):
             raise ConformalError(f"{path} holds a {type(saved).__name__}, for the other command.")
         saved.notes = saved.notes if isinstance(saved.notes, dict) else {}
@@ -57,7 +57,7 @@ def half_line(source: str) -> dict[str, Any] | None:
     return None if is_whole else {"start": start, "tail": tail}
 
 
-def take_back_half_line(saved: storage.Saveable, source: str) -> None:
+def take_back_half_line(saved: archive.Saveable, source: str) -> None:
     """Go back to before the last row, if the line that it came from has since grown."""
     if (cut := saved.notes.get("cut")) and Path(source).is_file():
         with Path(source).open("rb") as file:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from conformal_core.files.table import Chunk
+from conformal_core.inference.ranks import random_key
 from conformal_core.plots.stream import Series
-from conformal_core.ranks import random_key
-from conformal_core.streams.diagnosis import WINDOW
+from conformal_core.streams.heuristics.diagnosis import WINDOW
 from conformal_core.streams.monitor import Monitor
 from conformal_core.types import Floats, Ints
 

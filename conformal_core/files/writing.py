@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from conformal_core.storage import replacing
+from conformal_core.state.archive import replacing
 from conformal_core.types import ConformalError
 
 LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, Self
 import attrs
 import numpy as np
 
-from conformal_core import capital, inputs, specs, storage
-from conformal_core.batch import Tracks, width_of
+from conformal_core.data import inputs
+from conformal_core.data.batch import Tracks, width_of
+from conformal_core.inference import capital
+from conformal_core.inference.ranks import random_key
 from conformal_core.interfaces import (
     BettingFunction,
     NonconformityMeasure,
@@ -16,13 +18,14 @@ from conformal_core.interfaces import (
     Taxonomy,
     learns,
 )
-from conformal_core.parameters import as_number
-from conformal_core.ranks import random_key
-from conformal_core.specs import Spec, resolve
+from conformal_core.plugin import specs
+from conformal_core.plugin.parameters import as_number
+from conformal_core.plugin.specs import Spec, resolve
+from conformal_core.state import archive
 from conformal_core.streams import saving
-from conformal_core.streams.diagnosis import DOUBT
-from conformal_core.streams.lane import Game, Lane
+from conformal_core.streams.heuristics.diagnosis import DOUBT
 from conformal_core.streams.results import Alarm, Trace
+from conformal_core.streams.step import Game, Lane
 from conformal_core.types import ConformalError, Floats, Ints, State, blame, checked, unknown
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 256, 2**13
@@ -42,7 +45,7 @@ class _Run(NamedTuple):
     changed: bool
 
 
-class Monitor(storage.Saveable):
+class Monitor(archive.Saveable):
     """Bet against exchangeability, and raise an alarm when the capital is too large for chance.
 
     Args:
@@ -338,8 +341,8 @@ class Monitor(storage.Saveable):
         self._codes = {category: code for code, category in enumerate(progress["categories"])}
         names, saved = tuple(progress["columns"]), progress["lanes"]
         fresh = self._ready(np.empty((0, len(names))), names)[2] if names else []
-        storage.require(len(saved) == len(fresh), "lanes")
+        archive.require(len(saved) == len(fresh), "lanes")
         lanes = [saving.unpack(lane, self._game, len(self._codes)) for lane in saved]
-        seen = storage.count(progress["observations"])
+        seen = archive.count(progress["observations"])
         self._now = (seen, names, lanes, float(progress["log_threshold"]))
         return self

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from conformal_core.ranks import Bag
-from conformal_core.storage import count, floats, indices, require
-from conformal_core.streams.dependence import WINDOW, Whitener
-from conformal_core.streams.lane import Game, Lane, Reference
+from conformal_core.inference.ranks import Bag
+from conformal_core.state.archive import count, floats, indices, require
+from conformal_core.streams.heuristics.dependence import WINDOW, Whitener
+from conformal_core.streams.step import Game, Lane, Reference
 
 
 def pack(lane: Lane, game: Game) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from conformal_core.encoding import Encoder
-from conformal_core.specs import within
+from conformal_core.plugin.specs import within
+from conformal_core.state.codec import Encoder
 from conformal_core.study.plan import Cell
 from conformal_core.types import ConformalError
 

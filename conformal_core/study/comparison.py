@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
-from conformal_core.bars import progress
 from conformal_core.files import writing
+from conformal_core.progress_bar import progress
 from conformal_core.study import workers
 from conformal_core.study.cache import fingerprint, open_cache
 from conformal_core.study.plan import Plan, read_plan

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformal_core import specs
-from conformal_core.batch import Tracks
-from conformal_core.inputs import as_floats
-from conformal_core.parameters import as_number
+from conformal_core.data.batch import Tracks
+from conformal_core.data.inputs import as_floats
+from conformal_core.plugin import specs
+from conformal_core.plugin.parameters import as_number
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.scoring import true_scores
 from conformal_core.types import Bools, Ints

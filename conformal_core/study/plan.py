@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformal_core.parameters import as_number
-from conformal_core.specs import describe, resolve
+from conformal_core.plugin.parameters import as_number
+from conformal_core.plugin.specs import describe, resolve
 from conformal_core.study import runs, scenarios
 from conformal_core.study.scenarios import Scenario
 from conformal_core.types import ConformalError, unknown

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from conformal_core import parameters
-from conformal_core.batch import Tracks
+from conformal_core.data import reading
+from conformal_core.data.batch import Tracks
+from conformal_core.inference.ranks import random_key
 from conformal_core.interfaces import Likelihood
-from conformal_core.ranks import random_key
-from conformal_core.specs import resolve
-from conformal_core.tracks import reading
+from conformal_core.plugin import parameters
+from conformal_core.plugin.specs import resolve
 from conformal_core.types import ConformalError, Floats, blame, unknown
 
 MOST_VALUES = 10**8

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conformal_core.compiled import helper
-from conformal_core.ranks import TOTAL, clamp, count_below, insert, uniform
+from conformal_core.inference.ranks import TOTAL, clamp, count_below, insert, uniform
 from conformal_core.tracks.selection import (
     ANSWERED,
     IS_IN_DOUBT,

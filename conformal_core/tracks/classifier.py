@@ -8,7 +8,8 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from conformal_core import inputs, specs, storage
+from conformal_core.data import inputs, reading
+from conformal_core.inference.ranks import Bag, random_key, uniforms
 from conformal_core.interfaces import (
     AnytimeMeasure,
     Likelihood,
@@ -16,14 +17,15 @@ from conformal_core.interfaces import (
     Taxonomy,
     learns,
 )
-from conformal_core.parameters import as_number
-from conformal_core.ranks import Bag, random_key, uniforms
-from conformal_core.specs import Spec, resolve
+from conformal_core.plugin import specs
+from conformal_core.plugin.parameters import as_number
+from conformal_core.plugin.specs import Spec, resolve
+from conformal_core.state import archive
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import calibration, reading, saving, selection, training
-from conformal_core.tracks.learning import Knowledge
-from conformal_core.tracks.ranker import Ranker
+from conformal_core.tracks import calibration, saving, selection, training
+from conformal_core.tracks.predictor import Ranker
+from conformal_core.tracks.refitting import Knowledge
 from conformal_core.tracks.results import Answers, Held, Prediction, Thresholds, TrackResult
 from conformal_core.tracks.selection import ANSWERED, SIZES
 from conformal_core.types import Bools, ConformalError, Ints, unknown
@@ -31,7 +33,7 @@ from conformal_core.types import Bools, ConformalError, Ints, unknown
 WATCH_LEVEL = 0.001  # its alarm withdraws the guarantee, so a false one should be rare
 
 
-class TrackClassifier(storage.Saveable):
+class TrackClassifier(archive.Saveable):
     """Answer each track with a set of labels, and learn from whatever labels come back.
 
     Args:
@@ -332,7 +334,7 @@ class TrackClassifier(storage.Saveable):
         }
 
     def resume(self, progress: dict[str, Any]) -> Self:
-        self._count = storage.count(progress["tracks"])
+        self._count = archive.count(progress["tracks"])
         self._ranker.codes = {
             category: code for code, category in enumerate(progress["categories"])
         }

@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from conformal_core.batch import Tracks
+from conformal_core.data import reading
+from conformal_core.data.batch import Tracks
+from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import NonconformityMeasure
-from conformal_core.ranks import Bag
-from conformal_core.storage import count, floats, indices, require
+from conformal_core.state.archive import count, floats, indices, require
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import reading
-from conformal_core.tracks.learning import Knowledge
+from conformal_core.tracks.refitting import Knowledge
 from conformal_core.tracks.results import Held
 from conformal_core.tracks.selection import SIZES
 from conformal_core.types import Floats

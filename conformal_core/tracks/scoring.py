@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_core.batch import Tracks
+from conformal_core.data.batch import Tracks
 from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, Scores
 from conformal_core.types import Bools, Floats, Ints, blame, checked
 

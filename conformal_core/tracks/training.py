@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from conformal_core.batch import width_of
-from conformal_core.inputs import plain
+from conformal_core.data.batch import width_of
+from conformal_core.data.inputs import plain
+from conformal_core.data.reading import Given
+from conformal_core.inference.ranks import random_key
 from conformal_core.interfaces import Likelihood
-from conformal_core.parameters import as_number
-from conformal_core.ranks import random_key
-from conformal_core.specs import Spec, resolve
-from conformal_core.tracks.reading import Given
+from conformal_core.plugin.parameters import as_number
+from conformal_core.plugin.specs import Spec, resolve
 from conformal_core.types import ConformalError, blame
 
 

@@ -14,7 +14,7 @@ from online_cp import martingale as online
 from river.drift import ADWIN
 
 import conformal_core as cc
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
 from tests.benchmarks import peers
 from tests.benchmarks.timing import CONFORMAL, best, command, each, table
 from tests.data import STAND_IN, stand_in

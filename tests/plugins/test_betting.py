@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 import conformal_core as cc
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
 from conformal_core.study import likelihood_ratio_benchmark
 from conformal_plugins.betting import accounts, cells
 from tests.benchmarks import peers, power

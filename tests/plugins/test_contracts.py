@@ -6,7 +6,7 @@ import pytest
 
 import conformal_core as cc
 from conformal_core import checks
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
 
 test_built_in = checks.as_test(
     *(e.plugin for e in registry().entries.values() if e.package == "conformal_core")

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import conformal_core as cc
-from conformal_core.ranks import uniforms
-from conformal_core.streams import dependence, diagnosis
+from conformal_core.inference.ranks import uniforms
+from conformal_core.streams.heuristics import dependence, diagnosis
 from tests.data import autoregression, real, step
 
 

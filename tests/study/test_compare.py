@@ -125,7 +125,7 @@ def test_an_interrupted_study_resumes(study, tmp_path, monkeypatch):
 
 
 def test_a_run_is_not_reused_once_its_spec_data_or_plugin_changes(conformal, monkeypatch, rng):
-    from conformal_core.registry import registry
+    from conformal_core.plugin.registry import registry
 
     def reused(betting="power"):
         Path("s.toml").write_text(

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from conformal_core import specs
 from conformal_core.interfaces import Component
-from conformal_core.registry import registry
+from conformal_core.plugin import specs
+from conformal_core.plugin.registry import registry
 from conformal_core.types import ConformalError
 
 # Types that ids, labels and groups come in, and how to read each back from its `str`.

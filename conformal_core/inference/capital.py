@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from conformal_core.compiled import helper
-from conformal_core.inputs import as_floats
+from conformal_core.data.inputs import as_floats
 from conformal_core.interfaces import BettingFunction, Setting
-from conformal_core.parameters import as_number
-from conformal_core.specs import Spec, resolve
+from conformal_core.plugin.parameters import as_number
+from conformal_core.plugin.specs import Spec, resolve
 from conformal_core.types import ConformalError, Floats, State, blame
 
 RULES = ("ville", "cusum", "shiryaev_roberts")

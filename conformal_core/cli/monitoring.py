@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from conformal_core import specs
-from conformal_core.cli import bulletin
+from conformal_core.cli import monitor_report
 from conformal_core.cli.resuming import Bookmark, half_line, resumed, take_back_half_line
 from conformal_core.cli.signals import uninterrupted
 from conformal_core.cli.streams import Report, Streams
@@ -20,6 +19,7 @@ from conformal_core.files.layout import fold
 from conformal_core.files.table import Chunk, Options, Table, read_numbers
 from conformal_core.files.text import LINE
 from conformal_core.plots.stream import draw_stream
+from conformal_core.plugin import specs
 from conformal_core.streams.monitor import Monitor
 from conformal_core.types import ConformalError
 
@@ -110,7 +110,7 @@ class _Run:
         self.alarms += raised
         if self.table.is_live or not self.job.as_json:
             for alarm in raised:
-                say(bulletin.sentence(alarm), aside=self.job.as_json)
+                say(monitor_report.sentence(alarm), aside=self.job.as_json)
         if self.table.is_live and (raised or time.monotonic() > self.saved_at + SAVE_EVERY):
             self.save()
 
@@ -173,7 +173,7 @@ class _Run:
         if self.job.as_json:
             show_json(document)
         else:
-            for line in bulletin.summary(self.table.name, document, self.streams):
+            for line in monitor_report.summary(self.table.name, document, self.streams):
                 say(line)
 
 

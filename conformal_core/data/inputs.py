@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conformal_core.batch import Tracks
+from conformal_core.data.batch import Tracks
 from conformal_core.interfaces import NonconformityMeasure, Taxonomy
 from conformal_core.types import ConformalError, Floats, Ints, blame, name_of
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformal_core.batch import Tracks, width_of
-from conformal_core.inputs import as_floats, as_list, as_tags
+from conformal_core.data.batch import Tracks, width_of
+from conformal_core.data.inputs import as_floats, as_list, as_tags
 from conformal_core.types import ConformalError, Floats, unknown
 
 

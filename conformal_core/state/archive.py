@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from conformal_core.encoding import Decoder, Encoder
+from conformal_core.state.codec import Decoder, Encoder
 from conformal_core.types import ConformalError, Floats, Ints
 
 FORMAT, VERSION = "conformal-core", 1

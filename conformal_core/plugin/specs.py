@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from conformal_core.interfaces import KINDS, Component
-from conformal_core.registry import registry
+from conformal_core.plugin.registry import registry
 from conformal_core.types import ConformalError, name_of, unknown
 
 LONGEST = 100_000

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from conformal_core import storage
-from conformal_core.cli import scorecard
+from conformal_core.cli import classify_report
 from conformal_core.cli.resuming import Bookmark, resumed
+from conformal_core.data.reading import read
 from conformal_core.files import tracks as files
 from conformal_core.files.layout import fold
 from conformal_core.files.table import Options
 from conformal_core.files.writing import write
 from conformal_core.plots.tracks import draw_tracks
-from conformal_core.specs import resolve
+from conformal_core.plugin.specs import resolve
+from conformal_core.state import archive
 from conformal_core.tracks.classifier import TrackClassifier
-from conformal_core.tracks.reading import read
 from conformal_core.tracks.results import TrackResult
 from conformal_core.types import ConformalError, unknown
 
@@ -53,15 +53,15 @@ def answer(job: Job, settings: dict[str, Any]) -> TrackResult:
                     f"track {name!r}: {unknown('label', label, classifier.labels)}"
                 )
         result = classifier.run(**files.as_arguments(rows))
-        summary = scorecard.summarize(result, classifier, given.tracks)
+        summary = classify_report.summarize(result, classifier, given.tracks)
         if job.output:
             is_resumed = classifier is not fresh and job.output.is_file()
-            write(job.output, scorecard.as_csv(result, job.output if is_resumed else None))
+            write(job.output, classify_report.as_csv(result, job.output if is_resumed else None))
         if job.plot:
             draw_tracks(job.plot, result, classifier)
         favoured = files.in_order(classifier.labels)[-1] if job.is_llr else None
         summary |= {"skipped": skipped, "late_rows": late, "positive_llr": favoured}
-        scorecard.show(summary, job.file, job.as_json)
+        classify_report.show(summary, job.file, job.as_json)
         if job.state:
             classifier.save(job.state)
     return result
@@ -86,7 +86,7 @@ def _classifier(job: Job, rows: pl.DataFrame, settings: dict[str, Any]) -> Track
         )
     labels = files.labels_in(rows)
     if len(labels) < 2 and job.state and job.state.exists():
-        labels = files.in_order(getattr(storage.load(job.state), "labels", labels))
+        labels = files.in_order(getattr(archive.load(job.state), "labels", labels))
     pairs = [text.partition("=") for text in job.likelihoods]
     if not pairs:
         laws = files.ready_ratios(labels)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_core.compiled import helper
-from conformal_core.ranks import uniform
-from conformal_core.streams import dependence
-from conformal_core.streams.wandering import weigh_step
+from conformal_core.inference.ranks import uniform
+from conformal_core.streams.heuristics import dependence
+from conformal_core.streams.heuristics.step_evidence import weigh_step
 from conformal_core.types import Floats, Ints
 
 WINDOW = 2**17  # the most scores that are looked at

@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from conformal_core.batch import Tracks
 from conformal_core.cli.terminal import counted, percent, say, show_json, show_table
+from conformal_core.data.batch import Tracks
 from conformal_core.files import writing
 from conformal_core.study.metrics import sprt_errors, wilson
 from conformal_core.tracks.classifier import TrackClassifier

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from conformal_core.batch import Tracks
+from conformal_core.data import reading
+from conformal_core.data.batch import Tracks
+from conformal_core.inference.ranks import LARGEST, Bag, random_key, uniforms
 from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
-from conformal_core.ranks import LARGEST, Bag, random_key, uniforms
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import reading, scoring
+from conformal_core.tracks import scoring
 from conformal_core.types import Bools, Floats, Ints, blame
 
 FIRST_FIT, LAST_FIT, GROWTH = 80, 8192, 1.5  # in labelled tracks

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from conformal_core.capital import SHIRYAEV_ROBERTS, gamble
+from conformal_core.inference.capital import SHIRYAEV_ROBERTS, gamble
+from conformal_core.inference.ranks import LARGEST, Bag, rank
 from conformal_core.interfaces import BettingFunction
-from conformal_core.ranks import LARGEST, Bag, rank
-from conformal_core.streams import dependence, diagnosis
-from conformal_core.streams.dependence import Whitener
-from conformal_core.streams.diagnosis import Finding
+from conformal_core.streams.heuristics import dependence, diagnosis
+from conformal_core.streams.heuristics.dependence import Whitener
+from conformal_core.streams.heuristics.diagnosis import Finding
 from conformal_core.types import Floats, Ints, State
 
 TRUSTED = 500  # scores, for a whitener's fit

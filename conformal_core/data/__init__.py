@@ -1,0 +1,1 @@
+"""What users pass in, validated once: numbers, rows, times and tracks."""

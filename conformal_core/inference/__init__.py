@@ -1,0 +1,1 @@
+"""What the guarantees rest on: ranks, random draws and capital."""

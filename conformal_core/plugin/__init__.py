@@ -1,0 +1,1 @@
+"""Finding plugins, and building them from specs."""

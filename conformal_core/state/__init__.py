@@ -1,0 +1,1 @@
+"""Saved state: the archive, its values, and the migrations between formats."""

@@ -1,0 +1,1 @@
+"""Tuned accounts of why the capital crossed its threshold. No guarantee rests on them."""
