@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import conformal_core as cc
-from conformal_core.inference import capital
+from conformal_core.inference import martingale as capital
 
 
 @pytest.mark.parametrize("p", [1.5, -0.5, math.nan])

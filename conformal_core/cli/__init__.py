@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from conformal_core.cli import classify, compare, demo, monitor, plugins, reproduce
-from conformal_core.cli.signals import stop_signals
+from conformal_core.files.signals import stop_signals
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 

@@ -50,7 +50,7 @@ def classify(
     sheet: options.Sheet = None,
 ) -> None:
     """Give each track in a file a set of labels."""
-    from conformal_core.cli import classifying
+    from conformal_core.files import classifying
     from conformal_core.files.table import PARQUET, WORKBOOKS, Options
     from conformal_core.files.writing import check_outputs
     from conformal_core.plots.canvas import check_format

@@ -45,7 +45,7 @@ def monitor(
     sheet: options.Sheet = None,
 ) -> None:
     """Watch columns of a file, and report each change."""
-    from conformal_core.cli import monitoring
+    from conformal_core.files import monitoring
     from conformal_core.files.table import Options
     from conformal_core.files.writing import check_outputs
     from conformal_core.plots.canvas import check_format

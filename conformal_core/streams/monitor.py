@@ -9,7 +9,7 @@ import numpy as np
 
 from conformal_core.data import inputs
 from conformal_core.data.batch import Tracks, width_of
-from conformal_core.inference import capital
+from conformal_core.inference import martingale as capital
 from conformal_core.inference.ranks import random_key
 from conformal_core.interfaces import (
     BettingFunction,

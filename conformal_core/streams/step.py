@@ -9,7 +9,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from conformal_core.inference.capital import SHIRYAEV_ROBERTS, gamble
+from conformal_core.inference.martingale import SHIRYAEV_ROBERTS, gamble
 from conformal_core.inference.ranks import LARGEST, Bag, rank
 from conformal_core.interfaces import BettingFunction
 from conformal_core.streams.heuristics import dependence, diagnosis

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformal_core.compiled import helper
 from conformal_core.inference.ranks import TOTAL, clamp, count_below, insert, uniform
-from conformal_core.tracks.selection import (
+from conformal_core.tracks.labelling import (
     ANSWERED,
     IS_IN_DOUBT,
     OFFERED,

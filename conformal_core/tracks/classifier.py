@@ -23,11 +23,12 @@ from conformal_core.plugin.specs import Spec, resolve
 from conformal_core.state import archive
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import calibration, saving, selection, training
+from conformal_core.tracks import calibration, saving, training
+from conformal_core.tracks import labelling as selection
+from conformal_core.tracks.labelling import ANSWERED, SIZES
 from conformal_core.tracks.predictor import Ranker
 from conformal_core.tracks.refitting import Knowledge
 from conformal_core.tracks.results import Answers, Held, Prediction, Thresholds, TrackResult
-from conformal_core.tracks.selection import ANSWERED, SIZES
 from conformal_core.types import Bools, ConformalError, Ints, unknown
 
 WATCH_LEVEL = 0.001  # its alarm withdraws the guarantee, so a false one should be rare

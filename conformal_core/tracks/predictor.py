@@ -10,10 +10,11 @@ from conformal_core.data import inputs
 from conformal_core.data.batch import Tracks
 from conformal_core.inference.ranks import Tree, random_key
 from conformal_core.interfaces import AnytimeMeasure, Likelihood, Taxonomy
-from conformal_core.tracks import calibration, scoring, selection
+from conformal_core.tracks import calibration, scoring
+from conformal_core.tracks import labelling as selection
+from conformal_core.tracks.labelling import ANSWERED, OFFERED, SIZES
 from conformal_core.tracks.refitting import Knowledge, Lesson
 from conformal_core.tracks.results import Answers, Held, Thresholds
-from conformal_core.tracks.selection import ANSWERED, OFFERED, SIZES
 from conformal_core.types import ConformalError, Floats, Ints
 
 

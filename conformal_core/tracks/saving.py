@@ -12,9 +12,9 @@ from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.state.archive import count, floats, indices, require
 from conformal_core.streams.results import Alarm
+from conformal_core.tracks.labelling import SIZES
 from conformal_core.tracks.refitting import Knowledge
 from conformal_core.tracks.results import Held
-from conformal_core.tracks.selection import SIZES
 from conformal_core.types import Floats
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import conformal_core as cc
 from conformal_core.inference.ranks import uniforms
-from conformal_core.tracks import selection
+from conformal_core.tracks import labelling as selection
 from tests.data import RATIOS, STAND_IN, real, stand_in
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from conformal_core.cli import classify_report
-from conformal_core.cli.resuming import Bookmark, resumed
 from conformal_core.data.reading import read
 from conformal_core.files import tracks as files
 from conformal_core.files.layout import fold
+from conformal_core.files.resuming import Bookmark, resumed
 from conformal_core.files.table import Options
 from conformal_core.files.writing import write
 from conformal_core.plots.tracks import draw_tracks

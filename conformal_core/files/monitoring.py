@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import attrs
 
 from conformal_core.cli import monitor_report
-from conformal_core.cli.resuming import Bookmark, half_line, resumed, take_back_half_line
-from conformal_core.cli.signals import uninterrupted
 from conformal_core.cli.streams import Report, Streams
 from conformal_core.cli.terminal import say, show_json
 from conformal_core.files.layout import fold
+from conformal_core.files.resuming import Bookmark, half_line, resumed, take_back_half_line
+from conformal_core.files.signals import uninterrupted
 from conformal_core.files.table import Chunk, Options, Table, read_numbers
 from conformal_core.files.text import LINE
 from conformal_core.plots.stream import draw_stream
