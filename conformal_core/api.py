@@ -2,8 +2,9 @@
 
 from conformal_core.compiled import helper, kernel, summing_helper
 from conformal_core.data.batch import Tracks
+from conformal_core.inference.draws import random_key
 from conformal_core.inference.martingale import martingale
-from conformal_core.inference.ranks import online_p_values, random_key
+from conformal_core.inference.ranks import online_p_values
 from conformal_core.interfaces import (
     AnytimeMeasure,
     BettingFunction,

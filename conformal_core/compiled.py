@@ -1,11 +1,17 @@
 """Compile hot loops with numba, which is imported only when the first one runs."""
 
+import contextlib
 import functools
 import logging
+import os
+import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+# These only make calls quicker and numba does not promise to keep them, so each is used if known.
+UNDOCUMENTED = ("_nrt", "no_cfunc_wrapper")
 
 
 def kernel(function: F) -> F:
@@ -40,12 +46,34 @@ class _Kernel:
         for name in self.function.__code__.co_names:
             if isinstance(scope.get(name), _Kernel):
                 scope[name] = scope[name].compiled
+        options = {name: value for name, value in self.options.items() if _is_known(name)}
         try:
-            compiled = _numba().njit(self.function, cache=True, **self.options)
+            compiled = _numba().njit(self.function, cache=True, **options)
+            _drop_damaged_files(compiled.stats.cache_path)
         except RuntimeError:  # numba found no folder that it may write its cache to
-            compiled = _numba().njit(self.function, **self.options)
+            compiled = _numba().njit(self.function, **options)
         scope[self.function.__name__] = compiled
         return compiled
+
+
+def _is_known(option: str) -> bool:
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return option not in UNDOCUMENTED
+    return option not in UNDOCUMENTED or hasattr(CPUTargetOptions, option)
+
+
+@functools.cache
+def _drop_damaged_files(folder: str) -> None:
+    """numba compiles again if a cache file is missing, but fails if one was cut short."""
+    for path in Path(folder).glob("*.nb[ci]"):
+        with contextlib.suppress(OSError):
+            with path.open("rb") as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+                is_whole = file.read() == pickle.STOP
+            if not is_whole:
+                path.unlink()
 
 
 @functools.cache

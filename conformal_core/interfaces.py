@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from conformal_core.data.batch import Tracks
 from conformal_core.types import Bools, ConformalError, Floats, Ints, State
 
+INPUTS = ("likelihoods", "labels", "groups")  # what a plugin may read besides measurements
+
 
 class Component:
     """What all plugins share. The name is the class's in snake case, unless `name` is set."""
@@ -73,10 +75,13 @@ class NonconformityMeasure(Component, ABC):
 
     `accepts` holds any of "values" (a stream of numbers), "vectors" (a stream of rows) and
     "tracks". Set `stops_early` if `score` returns `Scores` that later measurements cannot alter.
+    `reads` may narrow what it uses of "likelihoods", "labels" and "groups", so that a user who
+    passes one of the others is told that it has no effect.
     """
 
     __slots__ = ()
     accepts: ClassVar[tuple[str, ...]] = ("values", "tracks")
+    reads: ClassVar[tuple[str, ...]] = INPUTS
     stops_early: ClassVar[bool] = False
 
     @abstractmethod
@@ -98,7 +103,7 @@ class AnytimeMeasure(NonconformityMeasure):
     __slots__ = ()
     accepts = ("tracks",)
     stops_early = True
-    horizon: int  # measurements past this many are never read
+    horizon: int = 2**62  # measurements past this many are never read
 
     @abstractmethod
     def evidence(self, tracks: Tracks, label: int) -> Floats:
@@ -112,7 +117,8 @@ class AnytimeMeasure(NonconformityMeasure):
 class Taxonomy(Component, ABC):
     """Which scores are ranked together. The guarantee holds within each category.
 
-    Set `needs_whole_track` if a category can change while a track goes on.
+    Set `needs_whole_track` if a category can change while a track goes on. `reads` is as for a
+    measure.
     """
 
     __slots__ = ()
@@ -124,6 +130,10 @@ class Taxonomy(Component, ABC):
     @property
     def needs_whole_track(self) -> bool:
         return False
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return INPUTS
 
 
 class Setting(NamedTuple):

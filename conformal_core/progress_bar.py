@@ -17,3 +17,11 @@ def progress(items: Iterable[T], total: int, description: str) -> Iterable[T]:
     if total < 4 or is_worker or not (console.is_terminal or console.is_jupyter):
         return items
     return track(items, description, total, console=console, transient=True)
+
+
+def pieces(count: int, size: int, description: str, is_shown: bool) -> Iterable[slice]:
+    """Slices that cover `count` items: one, or else ones of `size` under a bar."""
+    if not is_shown:
+        return [slice(0, count)] if count else []
+    slices = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    return progress(slices, len(slices), description)

@@ -1,6 +1,7 @@
 """The array types that every module shares, and the errors."""
 
 import difflib
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+FLOAT = np.dtype(np.float64)
 State = dict[str, NDArray[Any]]
 
 
@@ -29,12 +31,25 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> ConformalErro
     return ConformalError(f'Unknown {what} "{typed}".{hint} Choices: {listed}.')
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
 def name_of(plugin: type) -> str:
     """A plugin's own `name`, or its class name in snake case."""
     name = vars(plugin).get("name")
     if isinstance(name, str):
         return name
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", plugin.__name__).lower()
+    return _snake_case(plugin.__name__)
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def blame(plugin: object, error: Exception) -> ConformalError:
@@ -48,9 +63,10 @@ def blame(plugin: object, error: Exception) -> ConformalError:
 
 def checked(output: Any, count: int) -> Floats:
     """A plugin's output as `count` floats, none of them NaN."""
-    values = np.ascontiguousarray(output, np.float64)
+    values = np.ascontiguousarray(output, FLOAT)
     if values.shape != (count,):
         raise ConformalError(f"it returned shape {np.shape(output)}, where ({count},) is needed.")
-    if count and (smallest := values.item(values.argmin())) != smallest:  # argmin stops at NaN
+    # argmin stops at NaN, and one value needs no search.
+    if count and (smallest := values.item(count - 1 and values.argmin())) != smallest:
         raise ConformalError(f"it returned NaN at position {values.argmin()} of its batch.")
     return values

@@ -4,8 +4,6 @@ import inspect
 import re
 from pathlib import Path
 
-import typer
-
 import conformal_core as cc
 from conformal_core import checks, cli, study
 from conformal_core.cli.plugins import facts
@@ -16,14 +14,39 @@ ROOT = Path(__file__).parents[1]
 MARKED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.S)
 HEADINGS = ["Likelihoods", "Measures", "Taxonomies", "Betting functions"]
 PUBLIC = [
-    cc.Monitor, cc.Alarm, cc.Trace, cc.martingale,
-    cc.TrackClassifier, cc.Prediction, cc.TrackResult, cc.load, cc.resolve, cc.component,
-    study.compare, study.Comparison, study.likelihood_ratio_benchmark,
-    cc.Likelihood, cc.NonconformityMeasure, cc.AnytimeMeasure, cc.Taxonomy, cc.BettingFunction,
-    cc.Tracks, cc.Scores, cc.Setting, cc.register, checks.check, checks.as_test,
-    cc.number, cc.integer, cc.numbers, cc.flag, cc.array, cc.kernel, cc.helper,
-]  # fmt: skip
-INTERNAL = {"arguments", "progress", "resume", "successor", "of", "count", "index"}
+    cc.Monitor,
+    cc.Alarm,
+    cc.Trace,
+    cc.martingale,
+    cc.TrackClassifier,
+    cc.Prediction,
+    cc.TrackResult,
+    cc.load,
+    cc.resolve,
+    cc.component,
+    study.compare,
+    study.Comparison,
+    study.likelihood_ratio_benchmark,
+    cc.Likelihood,
+    cc.NonconformityMeasure,
+    cc.AnytimeMeasure,
+    cc.Taxonomy,
+    cc.BettingFunction,
+    cc.Tracks,
+    cc.Scores,
+    cc.Setting,
+    cc.register,
+    checks.check,
+    checks.as_test,
+    cc.number,
+    cc.integer,
+    cc.numbers,
+    cc.flag,
+    cc.array,
+    cc.kernel,
+    cc.helper,
+]
+INTERNAL = {"saved", "restore", "answer", "config", "columns", "of", "count", "index"}
 
 
 def prose(thing):
@@ -54,6 +77,7 @@ def python():
         yield f"### {thing.__name__}"
         yield from [call(thing.__name__, thing)] if is_called else []
         yield prose(thing)
+        yield from [prose(thing.__init__).strip()] if is_called and inspect.isclass(thing) else []
         for name in dir(thing) if inspect.isclass(thing) else ():
             member = getattr(thing, name)
             is_method = inspect.isfunction(member) or inspect.ismethod(member)
@@ -64,7 +88,7 @@ def python():
 
 
 def commands(group=None, prefix="conformal"):
-    for name, command in (group or typer.main.get_command(cli.app)).commands.items():
+    for name, command in (group or cli.application(*cli.SETTINGS)).commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix} {name}")
             continue

@@ -12,9 +12,13 @@ from hypothesis import HealthCheck, settings
 from conformal_core import cli
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=60, database=None,
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
     suppress_health_check=list(HealthCheck),
-)  # fmt: skip
+)
 settings.register_profile(
     "fuzz", settings.get_profile("seeded"), derandomize=False, max_examples=20_000
 )

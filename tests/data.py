@@ -12,6 +12,13 @@ STAND_IN = {0: "gaussian(mean=-2.4)", 1: "gaussian(mean=2.4)"}
 RATIOS = {0: "log_odds(weight=0)", 1: "log_odds"}
 
 
+def released(name):
+    """A file that was saved with format version 1."""
+    if not (path := REAL.parent / "states" / "v1" / name).exists():
+        pytest.skip(f"the released state {name} is not beside the checkout")
+    return path
+
+
 def real(name):
     if not (REAL / name).exists():
         pytest.skip(f"the public data set {name} is not beside the checkout")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import conformal_core as cc
-from conformal_core.inference import martingale as capital
+from conformal_core.inference.martingale import Martingale
 
 
 @pytest.mark.parametrize("p", [1.5, -0.5, math.nan])
@@ -26,16 +26,17 @@ def test_a_monitors_capital_is_the_martingale_of_its_p_values(rng, betting):
 @pytest.mark.parametrize(
     ("rule", "start", "recursion"),
     [
-        (capital.VILLE, 1, lambda value: value),
-        (capital.CUSUM, 1, lambda value: max(value, 1)),
-        (capital.SHIRYAEV_ROBERTS, 1e-300, lambda value: value + 1),
+        ("ville", 1, lambda value: value),
+        ("cusum", 1, lambda value: max(value, 1)),
+        ("shiryaev_roberts", 1e-300, lambda value: value + 1),
     ],
 )
 def test_each_rule_follows_its_recursion(rng, rule, start, recursion):
     p_values, value, steps = rng.random(500) ** np.repeat([1, 3], [30, 470]), start, 0
     while value < 200:
         value, steps = recursion(value) * 0.5 / p_values[steps] ** 0.5, steps + 1
-    *_, statistic, crossing = capital.gamble(
-        cc.resolve("power(0.5)"), {}, p_values, 0.0, math.log(start), rule, math.log(200)
+    martingale = Martingale(cc.resolve("power(0.5)"), cc.Setting(cc.resolve("value")), rule)
+    capital, crossing = martingale.update(
+        martingale.initial, p_values, math.log(200), np.empty(500)
     )
-    assert (crossing + 1, statistic) == (steps, pytest.approx(math.log(value)))
+    assert (crossing + 1, capital.log_statistic) == (steps, pytest.approx(math.log(value)))

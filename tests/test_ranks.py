@@ -6,6 +6,7 @@ from scipy import stats
 
 import conformal_core as cc
 from conformal_core.inference import ranks
+from conformal_core.inference.draws import uniforms
 
 
 def by_definition(scores, categories, draws):
@@ -22,7 +23,7 @@ def ranked(scores, categories, chunks):
         if len(rows):
             part = slice(rows[0], rows[-1] + 1)
             tree = bag.tree(rows[0], len(rows), categories[: rows[-1] + 1].max() + 1)
-            ranks.rank(*tree, scores[part], categories[part], 7 + rows[0], p_values[part])
+            p_values[part] = ranks.rank(tree, scores[part], categories[part], 7 + rows[0])
     return p_values
 
 
@@ -36,7 +37,7 @@ def ranked(scores, categories, chunks):
 )
 def test_p_values_follow_the_definition_in_any_chunks(pairs, chunks):
     scores, categories = map(np.array, zip(*pairs, strict=True))
-    expected = by_definition(scores, categories, ranks.uniforms(7, np.arange(len(scores))))
+    expected = by_definition(scores, categories, uniforms(7, np.arange(len(scores))))
     np.testing.assert_allclose(ranked(scores, categories, chunks), expected, rtol=1e-12)
 
 
@@ -44,12 +45,15 @@ def test_p_values_follow_the_definition_in_any_chunks(pairs, chunks):
 def test_a_deep_tree_still_follows_the_definition(rng, shape):
     size = 40_000
     scores = {
-        "random": rng.normal(size=size), "tied": rng.integers(40, size=size) * 1.0,
-        "constant": np.ones(size), "rising": np.arange(size) * 1.0, "falling": np.arange(size) * -1.0,
-    }[shape]  # fmt: skip
+        "random": rng.normal(size=size),
+        "tied": rng.integers(40, size=size) * 1.0,
+        "constant": np.ones(size),
+        "rising": np.arange(size) * 1.0,
+        "falling": np.arange(size) * -1.0,
+    }[shape]
     p_values, draws = (
         ranked(scores, np.zeros(size, np.int64), 13),
-        ranks.uniforms(7, np.arange(size)),
+        uniforms(7, np.arange(size)),
     )
     for i in range(0, size, 37):
         expected = (scores[: i + 1] > scores[i]).sum() + draws[i] * (
@@ -62,8 +66,8 @@ def test_a_deep_tree_still_follows_the_definition(rng, shape):
 def test_the_pool_has_room_for_the_worst_order(categories):
     for size in 1, 65, 2100, 70_000:
         tree = ranks.Bag().tree(0, size, categories)
-        ranks.rank(*tree, np.arange(size) * 1.0, np.arange(size) % categories, 0, np.empty(size))
-        assert tree[3][-1, ranks.USED] <= len(tree[2])
+        ranks.rank(tree, np.arange(size) * 1.0, np.arange(size) % categories, 0)
+        assert tree.filled[ranks.NODES] <= len(tree.nodes)
 
 
 def test_infinite_scores_are_ranked_at_the_ends():
@@ -73,16 +77,20 @@ def test_infinite_scores_are_ranked_at_the_ends():
 
 
 def test_draws_are_splitmix64():
-    assert ranks.uniforms(1, np.arange(1))[0] == ((0xE220A8397B1DCDAF >> 11) + 1) / 2**53
+    assert uniforms(1, np.arange(1))[0] == ((0xE220A8397B1DCDAF >> 11) + 1) / 2**53
 
 
 @pytest.mark.parametrize("memory", [64, 2**20])
 @pytest.mark.parametrize("law", ["gaussian", "bernoulli(0.3)", "poisson(1)", "bernoulli(1)"])
 def test_p_values_are_uniform_and_independent(rng, law, memory):
-    runs = np.array([
-        cc.Monitor(betting="power(1)", seed=seed, memory=memory).run(cc.resolve(law).sample(rng, 300)).p_values
-        for seed in range(200)
-    ])  # fmt: skip
+    runs = np.array(
+        [
+            cc.Monitor(betting="power(1)", seed=seed, memory=memory)
+            .run(cc.resolve(law).sample(rng, 300))
+            .p_values
+            for seed in range(200)
+        ]
+    )
     assert stats.kstest(runs.ravel(), "uniform").pvalue > 0.001
     assert stats.kstest(runs[:, :3].ravel(), "uniform").pvalue > 0.001
     for lag in 1, 2, 50:

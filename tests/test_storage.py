@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import conformal_core as cc
 from conformal_core.plugin.registry import registry
-from conformal_core.state import archive
+from conformal_core.state.atomic import locked
 from tests.data import ROOT, STAND_IN, autoregression, stand_in
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -40,18 +40,20 @@ def build(kind, plugin):
         return "tracks", cc.TrackClassifier(dict(enumerate(laws())), **{kind: plugin})
     shape = getattr(plugin, "accepts", ["values"])[0]
     train = sample(shape, 5)[0].values if kind == "measure" and learns(plugin) else None
-    return shape, cc.Monitor(**{kind: plugin}, likelihoods=laws(), train=train)
+    known = laws() if "likelihoods" in getattr(plugin, "reads", ["likelihoods"]) else None
+    return shape, cc.Monitor(**{kind: plugin}, likelihoods=known, train=train)
 
 def feed(owner, shape, seed):
     batch, labels = sample(shape, seed)
     if isinstance(owner, cc.Monitor):
         return owner.run(batch.values + seed, labels).log10_martingale
-    live = list(owner.observe("open", batch.values[:1], group=1).p_values.values())
+    grouped = owner.config.reads("groups")
+    live = list(owner.observe("open", batch.values[:1], group=1 if grouped else None).p_values.values())
     for name in owner.pending:
         owner.feedback(name, 1)
     some = [None if n % 40 == 0 else label for n, label in enumerate(labels)]
     ids = [(seed, n) for n in range(len(batch))]
-    return np.append(owner.run(batch, some, ids=ids, groups=batch.groups).p_values, live)
+    return np.append(owner.run(batch, some, ids=ids, groups=batch.groups if grouped else None).p_values, live)
 
 for entry in registry().entries.values():
     plugin = entry.plugin.example()
@@ -183,7 +185,7 @@ def test_a_second_writer_is_refused(saved):
     with pytest.raises(cc.ConformalError, match="Another writer"):
         second.save(saved)
     script = f"import conformal_core as cc\ntry: cc.Monitor().save({str(saved)!r})\nexcept ValueError as e: print(e)"
-    with archive.locked(saved):
+    with locked(saved):
         assert "Another process" in python(script)
     assert cc.load(saved).observations == 501
 
@@ -198,12 +200,12 @@ def test_another_kind_of_file_is_not_overwritten(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda state, _: state.update(version=2), "format version 2"),
+        (lambda state, _: state.update(version=99), "format version 99"),
         (
-            lambda state, _: state["arguments"]["betting"].update(name="gone.bet"),
+            lambda state, _: state["settings"]["betting"].update(name="gone.bet"),
             'plugin "bet" from gone',
         ),
-        (lambda state, _: state["progress"]["lanes"][0].update(due=3), "damaged"),
+        (lambda state, _: state["state"].update(rows=-3), "damaged"),
     ],
 )
 def test_a_file_that_cannot_be_used_says_why(saved, edit, message):

@@ -36,7 +36,10 @@ def check(plugin: Spec | type) -> dict[str, str | None]:
 
 def as_test(*plugins: Spec | type) -> Any:
     """A pytest function with one case for each check of each plugin."""
-    import pytest
+    try:
+        import pytest
+    except ImportError as error:
+        raise ConformalError("as_test needs pytest: pip install pytest.") from error
 
     cases = [
         pytest.param(instance, one, id=f"{name_of(type(instance))}-{one.__name__}")

@@ -64,7 +64,7 @@ def expect_independence(output: Callable[[Ints], Any], count: int, what: str) ->
 
 def expect_resumption(owner: archive.Saveable, carry_on: Callable[[Any], Any]) -> None:
     """A saved and a copied owner go on just as the original does."""
-    (encoder := Encoder()).encode([owner.arguments(), owner.progress()])
+    (encoder := Encoder()).encode([owner.config.arguments(), owner.saved()])
     for model in encoder.models:
         expect(
             any(model is part for part in _parts(owner)),
@@ -83,7 +83,7 @@ def expect_resumption(owner: archive.Saveable, carry_on: Callable[[Any], Any]) -
 
 def _parts(owner: archive.Saveable) -> list[Any]:
     """The plugins and their parameters, which a user can pass again at load."""
-    plugins = list(specs.within([owner.arguments(), getattr(owner, "measure", None)]))
+    plugins = list(specs.within([owner.config.arguments(), getattr(owner, "measure", None)]))
     return [
         *plugins,
         *(value for plugin in plugins for value in specs.parameters_of(plugin).values()),

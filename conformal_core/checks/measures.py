@@ -84,13 +84,12 @@ def survives_saving(measure: NonconformityMeasure) -> None:
         (first, labels), (second, later) = sample(shape), sample(shape, seed=2)
         if shape == "tracks":
             classifier = TrackClassifier(dict(enumerate(first.likelihoods)), measure)
-            classifier.run(first, labels, groups=first.groups)
+            _classify(first, labels, classifier)
             expect_resumption(classifier, functools.partial(_classify, second, later))
         else:
             train = sample(shape, seed=1)[0].values if learns(measure) else None
-            monitor = Monitor(
-                measure, likelihoods=first.likelihoods, train=train, taxonomy="pooled"
-            )
+            laws = first.likelihoods if "likelihoods" in measure.reads else None
+            monitor = Monitor(measure, likelihoods=laws, train=train)
             _watch(first, monitor)
             expect_resumption(monitor, functools.partial(_watch, second))
 

@@ -34,10 +34,9 @@ def survives_saving(taxonomy: Taxonomy) -> None:
     classifier = TrackClassifier(
         dict(enumerate(tracks.likelihoods)), "conformal_core.track_mean", taxonomy
     )
-    classifier.run(tracks, labels, groups=tracks.groups)
-    expect_resumption(
-        classifier, lambda twin: twin.run(tracks, labels, groups=tracks.groups).p_values
-    )
+    groups = tracks.groups if "groups" in taxonomy.reads else None
+    classifier.run(tracks, labels, groups=groups)
+    expect_resumption(classifier, lambda twin: twin.run(tracks, labels, groups=groups).p_values)
 
 
 CHECKS = [ignores_its_batch, says_if_it_needs_whole_tracks, survives_saving]

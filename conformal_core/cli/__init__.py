@@ -4,31 +4,39 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from conformal_core.cli import classify, compare, demo, monitor, plugins, reproduce
+from conformal_core.cli.options import with_settings
 from conformal_core.files.signals import stop_signals
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
-app = typer.Typer(
-    help="Monitor streams and classify tracks, with distribution-free error guarantees.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    demo.demo,
-    monitor.monitor,
-    classify.classify,
-    compare.compare,
-    reproduce.reproduce,
-):
-    app.command()(command)
-app.add_typer(plugins.app, name="plugins")
+SETTINGS = {
+    "monitor": "conformal_core.streams.settings:MonitorSettings",
+    "classify": "conformal_core.tracks.settings:ClassifierSettings",
+}
+
+
+def application(*wanted: str) -> Any:
+    """The commands. Only those `wanted` get their settings' options, which takes numpy."""
+    app = typer.Typer(
+        help="Monitor streams and classify tracks, with distribution-free error guarantees.",
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    app.command()(demo.demo)
+    for job in monitor.monitor, classify.classify:
+        app.command()(with_settings(job, SETTINGS[job.__name__] * (job.__name__ in wanted)))
+    app.command()(compare.compare)
+    app.command()(reproduce.reproduce)
+    app.add_typer(plugins.app, name="plugins")
+    return typer.main.get_command(app)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -39,7 +47,6 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)
@@ -52,6 +59,7 @@ def main() -> None:
     for number in stop_signals():
         signal.signal(number, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.pop("MPLBACKEND", None)  # a notebook's may be absent here, and files need none
     gc.set_threshold(100_000)  # importing numba makes many objects and no garbage
     status = run(sys.argv[1:])
     gc.freeze()  # nor need they be searched on the way out
@@ -60,7 +68,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
-    command = typer.main.get_command(app)
+    command = application(*arguments[:1])
     try:
         with command.make_context("conformal", arguments or ["--help"]) as context:
             command.invoke(context)

@@ -58,7 +58,8 @@ def compare(
 
 
 def show(result: "Comparison") -> None:
-    from conformal_core.cli.terminal import counted, say, show_table
+    from conformal_core.cli.terminal import say, show_table
+    from conformal_core.types import counted
 
     for caption, cells in result.tables():
         say(caption)

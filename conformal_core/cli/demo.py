@@ -67,7 +67,7 @@ def _write_data(folder: Path, seed: int) -> None:
     import numpy as np
 
     from conformal_core.files.writing import as_csv, write
-    from conformal_core.inference.ranks import random_key
+    from conformal_core.inference.draws import random_key
     from conformal_core.types import ConformalError
 
     rng = np.random.default_rng(random_key(seed, "demo"))

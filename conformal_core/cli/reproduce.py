@@ -65,5 +65,5 @@ def _draw_figure_1(path: Path) -> None:
         for panel, cell in zip(figure.subplots(2), (cells[0], cells[-1]), strict=True):
             assert isinstance(cell.scenario, SimulatedTracks)
             classifier = TrackClassifier(cell.scenario.likelihoods, **cell.settings)
-            draw_regions(panel, classifier.run(*cell.scenario.draw(0)), classifier)
+            draw_regions(panel, classifier.run(*cell.scenario.draw(0)))
             panel.set_title(f"Scores of s_tau on the stand-in, {cell.scenario_name}")

@@ -17,11 +17,15 @@ class Tracks:
     Attributes:
         values: (m,) or (m, features), the measurements of all the tracks.
         likelihoods: one for each label, or (before, after) in a stream.
-        labels: in a stream, the label or response observed with each value, or None.
+        labels: in a stream or in training, each one's label or response as given, or None.
         groups: each track's group, or None.
+        feature_names: in training, the features' names, or None.
+        seed: in training, the seed for any random draws.
     """
 
-    __slots__ = ("_log_densities", "_offsets", "groups", "labels", "likelihoods", "values")
+    feature_names: tuple[Any, ...] | None = None
+    seed = 0
+    _log_densities: Floats | None = None
 
     def __init__(
         self,
@@ -36,7 +40,6 @@ class Tracks:
         self.labels = labels
         self.groups = groups
         self._offsets = offsets
-        self._log_densities: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values) if self._offsets is None else len(self._offsets) - 1

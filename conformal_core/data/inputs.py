@@ -1,18 +1,22 @@
 """Validate what users pass in, once, and make a private copy of it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from conformal_core.data.batch import Tracks
-from conformal_core.interfaces import NonconformityMeasure, Taxonomy
-from conformal_core.types import ConformalError, Floats, Ints, blame, name_of
+from conformal_core.interfaces import NonconformityMeasure
+from conformal_core.types import ConformalError, Floats, name_of
 
 
-def as_floats(values: Any, place: Callable[[int], str] = "position {}".format) -> Floats:
-    """Finite numbers as (n,) or (n, features). One column becomes (n,)."""
+def as_floats(
+    values: Any,
+    place: Callable[[int], str] = "position {}".format,
+    names: Sequence[Any] | None = None,
+    allow_missing: bool = False,
+) -> Floats:
+    """Finite numbers as (n,) or (n, features), or NaN where allowed. One column becomes (n,)."""
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
@@ -21,24 +25,29 @@ def as_floats(values: Any, place: Callable[[int], str] = "position {}".format) -
         raise ConformalError(f"Expected numbers, or rows of equal length: {error}") from error
     if given.ndim not in (1, 2) or (given.ndim == 2 and given.shape[1] == 0 < len(given)):
         raise ConformalError(f"Expected numbers, or rows of numbers, not shape {given.shape}.")
+    if given.dtype.kind == "M":
+        raise ConformalError("Expected numbers, not dates. Pass those as times.")
     if given.dtype.kind not in "biuf":
         cells = np.asarray(values if given.dtype.kind in "US" else given, object)
-        given = np.vectorize(_float_or_nan, otypes=[float])(cells)
+        given = np.vectorize(_float_or_infinity, otypes=[float])(cells)
     else:
         cells = given
     floats = np.array(given, np.float64, order="C")
-    if not (finite := np.isfinite(floats)).all():
-        where = tuple(np.argwhere(~finite)[0])
-        column = f", column {where[1]}" if len(where) > 1 else ""
+    if not (is_good := ~np.isinf(floats) if allow_missing else np.isfinite(floats)).all():
+        where = tuple(np.argwhere(~is_good)[0].tolist())
+        column = "" if len(where) < 2 else f", column {names[where[1]] if names else where[1]!r}"
         raise ConformalError(f"{place(where[0])}{column}: {cells[where]} is not a finite number.")
     return floats[:, 0] if floats.shape[1:] == (1,) else floats
 
 
-def _float_or_nan(cell: Any) -> float:
-    try:
-        return np.nan if isinstance(cell, str | bytes | complex) else float(cell)
-    except (TypeError, ValueError, OverflowError):
+def _float_or_infinity(cell: Any) -> float:
+    """NaN for a missing value, and infinity for anything else that is no number."""
+    if cell is None or type(cell).__name__ == "NAType":
         return np.nan
+    try:
+        return np.inf if isinstance(cell, str | bytes | complex) else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return np.inf
 
 
 def as_list(items: Any, count: int, what: str) -> list[Any]:
@@ -80,24 +89,3 @@ def check_accepts(measure: NonconformityMeasure, *inputs: str) -> None:
             f'The measure "{name_of(type(measure))}" takes {" or ".join(measure.accepts)}, '
             f"not {' or '.join(inputs)}."
         )
-
-
-def categorize(
-    taxonomy: Taxonomy, tracks: Tracks, labels: NDArray[Any] | None, codes: dict[Any, int]
-) -> Ints:
-    """Each track's category as a small integer. New categories are added to `codes`."""
-    try:
-        categories = np.asarray(taxonomy.categories(tracks, labels))
-        if categories.shape != (len(tracks),):
-            raise ConformalError(f"it returned shape {categories.shape}, not ({len(tracks)},).")
-        starts = np.ones(len(categories), bool)  # each run of equals is looked up once
-        starts[1:] = categories[1:] != categories[:-1]
-        listed = categories[starts].tolist()
-        for category in dict.fromkeys(listed):
-            if category != category:
-                raise ConformalError("it returned NaN as a category.")
-            codes.setdefault(category, len(codes))
-    except Exception as error:
-        raise blame(taxonomy, error) from error
-    found: Ints = np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
-    return np.asarray(found[starts.cumsum() - 1])

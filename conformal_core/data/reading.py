@@ -6,47 +6,76 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conformal_core.data import frames
 from conformal_core.data.batch import Tracks, width_of
 from conformal_core.data.inputs import as_floats, as_list, as_tags
-from conformal_core.types import ConformalError, Floats, unknown
+from conformal_core.state.validation import floats, indices, require
+from conformal_core.types import Bools, ConformalError, Floats, unknown
 
 
 class Given(NamedTuple):
     tracks: Tracks
     labels: list[Any]
     ids: list[Any] | None
-    features: list[Any] | None = None  # the names of a table's columns, if there are several
+    features: tuple[Any, ...] | None = None  # the names of a table's columns
+    skipped: int = 0  # measurements left out for a missing value
+    library: str | None = None
 
 
-def read(
-    tracks: Any,
-    labels: Any = None,
-    ids: Any = None,
-    groups: Any = None,
-    columns: Sequence[Any] | None = None,
-) -> Given:
+class Layout(NamedTuple):
+    """Each is one item a track, the name of a long table's column, or None."""
+
+    labels: Any = None
+    ids: Any = None
+    groups: Any = None
+    columns: Sequence[Any] | None = None  # a table's features
+
+
+NO_LAYOUT = Layout()
+
+
+def read(tracks: Any, layout: Layout = NO_LAYOUT, skip_missing: bool = False) -> Given:
     """Validate a list of tracks, a 2-D or 3-D array, or a long table."""
-    names = list(tracks) if isinstance(tracks, dict) else list(getattr(tracks, "columns", ()))
+    labels, ids, groups, columns = layout
+    names, library = frames.names_in(tracks), frames.library_of(tracks)
     if names and (isinstance(ids, str) or isinstance(tracks, dict) or "track" in names):
-        return _read_table(tracks, names, labels, ids, groups, columns)
+        return _read_table(tracks, names, layout, skip_missing)._replace(library=library)
     if isinstance(labels, str) or columns is not None:
         raise ConformalError('A long table needs a column "track", or ids="its name".')
     tracks = list(tracks) if isinstance(tracks, Iterator) else tracks
     ids = None if ids is None else as_list(ids, len(tracks), "ids")
     if isinstance(tracks, Tracks):
-        batch = Tracks(as_floats(tracks.values), offsets := np.array(tracks.offsets, np.int64))
+        batch = Tracks(
+            as_floats(tracks.values, allow_missing=skip_missing),
+            offsets := np.array(tracks.offsets, np.int64),
+        )
         if offsets[0] != 0 or offsets[-1] != len(batch.values) or (batch.lengths < 1).any():
             raise ConformalError(
                 "A batch's offsets must rise from 0 to its number of measurements."
             )
     else:
-        batch = _read_tracks(np.asarray(tracks) if names else tracks, ids)
-    count = len(batch)
+        batch = _read_tracks(np.asarray(tracks) if names else tracks, ids, skip_missing)
+    count, size = len(batch), len(batch.values)
+    batch = _without_missing(batch, ids) if skip_missing else batch
     batch.groups = as_tags(groups, count, "groups")
-    return Given(batch, [None] * count if labels is None else as_list(labels, count, "labels"), ids)
+    truth = [None] * count if labels is None else as_list(labels, count, "labels")
+    return Given(batch, truth, ids, None, size - len(batch.values), library)
 
 
-def _read_tracks(tracks: Any, ids: list[Any] | None) -> Tracks:
+def _is_whole(values: Floats) -> Bools:
+    return np.asarray(~np.isnan(values).reshape(len(values), width_of(values)).any(axis=1))
+
+
+def _without_missing(tracks: Tracks, ids: list[Any] | None) -> Tracks:
+    kept = np.flatnonzero(_is_whole(tracks.values))
+    shorter = Tracks(tracks.values[kept], kept.searchsorted(tracks.offsets))
+    if not shorter.lengths.all():
+        number = int(shorter.lengths.argmin())
+        raise ConformalError(f"track {ids[number] if ids else number!r} has only missing values.")
+    return shorter
+
+
+def _read_tracks(tracks: Any, ids: list[Any] | None, allow_missing: bool) -> Tracks:
     def name(number: int) -> str:
         return f"track {number if ids is None else ids[number]!r}"
 
@@ -74,13 +103,12 @@ def _read_tracks(tracks: Any, ids: list[Any] | None) -> Tracks:
         number = int(np.searchsorted(offsets, row, side="right")) - 1
         return f"{name(number)}, position {row - offsets[number]}"
 
-    return Tracks(as_floats(joined, place), offsets)
+    return Tracks(as_floats(joined, place, None, allow_missing), offsets)
 
 
-def _read_table(
-    table: Any, names: list[Any], labels: Any, ids: Any, groups: Any, columns: Sequence[Any] | None
-) -> Given:
+def _read_table(table: Any, names: list[Any], layout: Layout, skip_missing: bool) -> Given:
     """One row a measurement. Tracks come in the order of their first rows, and may interleave."""
+    labels, ids, groups, columns = layout
     ids = "track" if ids is None else ids
     labels = "label" if labels is None and "label" in names else labels
     roles = [role for role in (ids, labels, groups) if isinstance(role, str)]
@@ -92,50 +120,55 @@ def _read_table(
     if not features:
         raise ConformalError("The table has no column of measurements.")
     rows = len(table[ids])
-    owners = as_list(table[ids], rows, "ids")
-    if None in owners:
-        raise ConformalError(f'row {owners.index(None)}, column "{ids}": the id is missing.')
-    numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owners))}
-    track_of = np.fromiter(map(numbers.__getitem__, owners), np.int64, rows)
-
-    def one_each(role: Any, what: str) -> Any:
-        if not isinstance(role, str):
-            return None if role is None else as_list(role, len(numbers), what)
-        found: dict[Any, Any] = dict.fromkeys(numbers)
-        for owner, tag in dict.fromkeys(zip(owners, as_list(table[role], rows, what), strict=True)):
-            if found[owner] is None:
-                found[owner] = tag
-            elif tag is not None:
-                raise ConformalError(f"track {owner!r} has two {what}: {found[owner]!r}, {tag!r}.")
-        return list(found.values())
+    track_of, owners = frames.factorize(table[ids], rows, "ids")
 
     def column(name: Any) -> Any:
-        return as_floats(table[name], lambda row: f'row {row}, column "{name}"')
+        return as_floats(table[name], lambda row: f'row {row}, column "{name}"', None, skip_missing)
 
     values = [column(name) for name in features]
     joined = values[0] if len(values) == 1 else np.column_stack(values)
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(track_of))])
-    tags = as_tags(one_each(groups, "groups"), len(numbers), "groups")
-    batch = Tracks(joined[np.argsort(track_of, kind="stable")], offsets, groups=tags)
-    truth = one_each(labels, "labels") or [None] * len(numbers)
-    return Given(batch, truth, list(numbers), features if len(features) > 1 else None)
+    is_kept = _is_whole(joined) if skip_missing else np.ones(rows, bool)
+    if None in owners:
+        is_orphan = track_of == owners.index(None)
+        if not skip_missing:
+            raise ConformalError(f'row {is_orphan.argmax()}, column "{ids}": the id is missing.')
+        is_kept &= ~is_orphan
+    lengths = np.bincount(track_of[is_kept], minlength=len(owners))
+    present = np.flatnonzero(lengths).tolist()  # a track with only missing values is left out
+
+    def one_each(role: Any, what: str) -> Any:
+        if role is None:
+            return None
+        if not isinstance(role, str):
+            found = as_list(role, len(owners) - (None in owners), what)
+            found.insert(owners.index(None) if None in owners else len(found), None)
+            return [found[track] for track in present]
+        places, tags = frames.factorize(table[role], rows, what)
+        tags, given = [*tags, None], np.flatnonzero([tag is not None for tag in tags])
+        tagged = np.flatnonzero(np.isin(places, given) & (lengths[track_of] > 0))
+        own = np.full(len(owners), -1)
+        own[track_of[tagged[::-1]]] = places[tagged[::-1]]
+        for row in tagged[own[track_of[tagged]] != places[tagged]][:1]:
+            both = f"{tags[own[track_of[row]]]!r}, {tags[places[row]]!r}"
+            raise ConformalError(f"track {owners[track_of[row]]!r} has two {what}: {both}.")
+        return [tags[place] for place in own[present].tolist()]
+
+    order = np.flatnonzero(is_kept)[np.argsort(track_of[is_kept], kind="stable")]
+    tags = as_tags(one_each(groups, "groups"), len(present), "groups")
+    batch = Tracks(joined[order], np.concatenate([[0], np.cumsum(lengths[present])]), groups=tags)
+    truth = one_each(labels, "labels") or [None] * len(present)
+    return Given(batch, truth, [owners[n] for n in present], tuple(features), rows - len(order))
 
 
-def read_more(measurements: Any, track_id: Any, features: int | None) -> Floats:
-    """One measurement of a live track, or several."""
+def read_more(measurements: Any, track_id: Any, features: int | None, skip_missing: bool) -> Floats:
+    """One measurement of a live track, or several. There may be none left if some are missing."""
     is_sized = hasattr(measurements, "__len__") and getattr(measurements, "ndim", 1) > 0
-    values = read([measurements if is_sized else [measurements]], ids=[track_id]).tracks.values
+    run = measurements if is_sized else [measurements]
+    values = _read_tracks([run], [track_id], skip_missing).values
     values = values[None] if values.ndim == 1 and features not in (1, None) else values
     if features not in (None, width := width_of(values)):
         raise ConformalError(f"track {track_id!r}: expected {features} features, not {width}.")
-    return values
-
-
-def in_order(values: Floats, names: list[Any], expected: list[Any]) -> Floats:
-    """The columns of `values`, in the order in which they first came."""
-    if sorted(names, key=str) != sorted(expected, key=str):
-        raise ConformalError(f"Expected the feature columns {expected}, not {names}.")
-    return np.ascontiguousarray(values[:, [names.index(name) for name in expected]])
+    return values[_is_whole(values)] if skip_missing else values
 
 
 def join(pieces: Sequence[Any], likelihoods: tuple[Any, ...]) -> Tracks:
@@ -147,3 +180,15 @@ def join(pieces: Sequence[Any], likelihoods: tuple[Any, ...]) -> Tracks:
 def split(tracks: Tracks) -> list[Any]:
     bounds = tracks.offsets.tolist()
     return [tracks.values[start:stop] for start, stop in itertools.pairwise(bounds)]
+
+
+def saved(pieces: Sequence[Floats]) -> dict[str, Any]:
+    tracks = join(pieces, ())
+    return {"values": tracks.values, "offsets": tracks.offsets}
+
+
+def restored(saved: dict[str, Any]) -> list[Floats]:
+    values = floats(saved["values"], min(max(saved["values"].ndim, 1), 2))
+    offsets = indices(saved["offsets"], len(saved["offsets"]), len(values) + 1)
+    require((np.diff(offsets) > 0).all(), "tracks")
+    return split(Tracks(values, offsets))

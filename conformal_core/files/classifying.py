@@ -1,120 +1,162 @@
-"""Feed a file of tracks to a classifier."""
+"""Feed a file of tracks to a classifier, as `conformal classify` does."""
 
 import contextlib
 import copy
+import csv
+import io
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import attrs
 import polars as pl
 
-from conformal_core.cli import classify_report
-from conformal_core.data.reading import read
+from conformal_core.data.reading import Given
 from conformal_core.files import tracks as files
+from conformal_core.files import writing
 from conformal_core.files.layout import fold
 from conformal_core.files.resuming import Bookmark, resumed
-from conformal_core.files.table import Options
-from conformal_core.files.writing import write
-from conformal_core.plots.tracks import draw_tracks
-from conformal_core.plugin.specs import resolve
+from conformal_core.files.table import PARQUET, WORKBOOKS, Options
+from conformal_core.plugin.specs import Spec, resolve
 from conformal_core.state import archive
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
+from conformal_core.tracks.settings import EPSILON
 from conformal_core.types import ConformalError, unknown
 
 
-class Job(NamedTuple):
-    file: str
-    roles: dict[str, str]  # the columns for "track", "label" and perhaps "group"
-    columns: list[str]
-    is_llr: bool
-    reading: Options
-    likelihoods: list[str]
-    epsilons: list[str]
-    train: Path | None = None
-    state: Path | None = None
-    output: Path | None = None
-    plot: Path | None = None
-    as_json: bool = False
+class Columns(NamedTuple):
+    """The names of a file's columns, by role. Give `llr` or `features`."""
 
+    track: str = "track"
+    label: str = "label"
+    llr: str | None = None
+    features: Sequence[str] = ()
+    group: str | None = None
 
-def answer(job: Job, settings: dict[str, Any]) -> TrackResult:
-    resolve(settings["measure"], "measure")
-    rows, skipped = files.read_rows(job.file, job.roles, job.columns, job.reading)
-    named = {role: fold(name) for role, name in job.roles.items()}
-    fresh = _classifier(job, rows, settings)
-    with resumed(fresh, job.state, named | {"columns": [*map(fold, job.columns)]}) as classifier:
-        late = 0
-        if job.state:
-            rows, late = _new_rows(job, rows, classifier)
-        given = read(**files.as_arguments(rows))
-        for name, label in zip(given.ids or [], given.labels, strict=True):
-            if label is not None and label not in classifier.labels:
-                raise ConformalError(
-                    f"track {name!r}: {unknown('label', label, classifier.labels)}"
-                )
-        result = classifier.run(**files.as_arguments(rows))
-        summary = classify_report.summarize(result, classifier, given.tracks)
-        if job.output:
-            is_resumed = classifier is not fresh and job.output.is_file()
-            write(job.output, classify_report.as_csv(result, job.output if is_resumed else None))
-        if job.plot:
-            draw_tracks(job.plot, result, classifier)
-        favoured = files.in_order(classifier.labels)[-1] if job.is_llr else None
-        summary |= {"skipped": skipped, "late_rows": late, "positive_llr": favoured}
-        classify_report.show(summary, job.file, job.as_json)
-        if job.state:
-            classifier.save(job.state)
-    return result
+    def read(self, file: str | Path, reading: Options) -> tuple[pl.DataFrame, int]:
+        return files.read_rows(file, self.roles(), self.features or [str(self.llr)], reading)
 
-
-def _classifier(job: Job, rows: pl.DataFrame, settings: dict[str, Any]) -> TrackClassifier:
-    if job.train:
-        if len(job.likelihoods) > 1:
-            raise ConformalError("With --train, give one --likelihood to fit to every label.")
-        apart, _ = files.read_rows(job.train, job.roles, job.columns, job.reading)
-        if job.is_llr:  # nothing to fit, so all of these tracks calibrate
-            laws = files.ready_ratios(files.labels_in(apart))
-            classifier = TrackClassifier(laws, epsilon=_epsilons(job.epsilons, [*laws]), **settings)
-            tracks, truth, *_ = read(**files.as_arguments(apart))
-            classifier.run(tracks, truth, groups=tracks.groups)
-            return classifier
-        return TrackClassifier.train(
-            **files.as_arguments(apart),
-            likelihood=(job.likelihoods or ["multivariate_gaussian"])[0],
-            epsilon=_epsilons(job.epsilons, files.labels_in(apart)),
-            **settings,
+    def roles(self) -> dict[str, str]:
+        return {"track": self.track, "label": self.label} | (
+            {"group": self.group} if self.group else {}
         )
-    labels = files.labels_in(rows)
-    if len(labels) < 2 and job.state and job.state.exists():
-        labels = files.in_order(getattr(archive.load(job.state), "labels", labels))
-    pairs = [text.partition("=") for text in job.likelihoods]
-    if not pairs:
-        laws = files.ready_ratios(labels)
-    elif all(sign and "(" not in name for name, sign, _ in pairs):
-        laws = {name.strip(): spec for name, _, spec in pairs}
-    elif len(pairs) == len(labels):
-        laws = dict(zip(labels, job.likelihoods, strict=True))
+
+
+class FileAnswers(NamedTuple):
+    result: TrackResult
+    late_rows: int  # of tracks that an earlier run answered
+    positive_llr: str | None  # the label that a positive ratio favours
+
+
+def classify_file(
+    file: str | Path,
+    columns: Columns,
+    likelihoods: Mapping[str, Spec] | Sequence[Spec] = (),
+    *,
+    reading: Options = Options(),
+    train: str | Path | None = None,
+    state: str | Path | None = None,
+    output: str | Path | None = None,
+    plot: str | Path | None = None,
+    progress: bool = False,
+    show: Callable[[FileAnswers], None] = lambda answers: None,
+    **settings: Any,
+) -> FileAnswers:
+    """Answer the tracks of a file. `settings` are `TrackClassifier`'s.
+
+    `likelihoods` are by label, or in the labels' order, or one to fit on `train`. A mapping for
+    `epsilon` may give the rate of unnamed labels under None. `show` is called before the save.
+    """
+    from conformal_core.plots.canvas import check_format
+
+    saved, table, picture = (Path(path) if path else None for path in (state, output, plot))
+    writing.check_outputs([saved, table, picture], [file, train])
+    check_format(picture)
+    reading.check_use([file, train])
+    if bool(columns.llr) == bool(columns.features) or (
+        likelihoods if columns.llr else not (likelihoods or train)
+    ):
+        raise ConformalError("give --llr alone, or --column with --likelihood or --train.")
+    if table and table.suffix.lower() in (*WORKBOOKS, *PARQUET, ".json", ".jsonl", ".tsv"):
+        raise ConformalError("--output is a CSV file, so end its name in .csv.")
+    resolve(settings.get("measure", "adaptive"), "measure")  # before a long file is read
+    reading = attrs.evolve(reading, skip_missing=settings.get("skip_missing", False))
+    rows, skipped = columns.read(file, reading)
+    if train:
+        fresh = _trained(columns.read(train, reading)[0], columns, likelihoods, settings)
     else:
-        raise ConformalError(f"Give --likelihood LABEL=SPEC for each of: {', '.join(labels[:40])}.")
-    return TrackClassifier(laws, epsilon=_epsilons(job.epsilons, list(laws)), **settings)
+        fresh = _untrained(_labels(rows, saved), likelihoods, settings)
+    options: dict[str, Any] = {role: fold(name) for role, name in columns.roles().items()}
+    options["columns"] = [*map(fold, columns.features or [str(columns.llr)])]
+    config = fresh.config.for_input(has_groups=bool(columns.group))
+    with resumed(fresh, config, saved, options) as classifier:
+        rows, late = _new_rows(str(file), saved, rows, classifier) if saved else (rows, 0)
+        given = _checked(files.as_tracks(rows), classifier.labels)._replace(skipped=skipped)
+        result = classifier.answer(given, progress)
+        if table:
+            earlier = table if classifier is not fresh and table.is_file() else None
+            writing.write(table, _as_csv(result, earlier))
+        if picture:
+            result.plot(picture)
+        favoured = files.by_value(classifier.labels)[-1] if columns.llr else None
+        show(answers := FileAnswers(result, late, favoured))
+        if saved:
+            classifier.save(saved)
+    return answers
 
 
-def _epsilons(texts: list[str], labels: list[str]) -> dict[str, float]:
-    rates = {"": 0.05}
-    for label, _, rate in (text.rpartition("=") for text in texts):
-        if label and label not in labels:
-            raise unknown("label in --epsilon", label, labels)
-        try:
-            rates[label] = float(rate)
-        except ValueError:
-            raise ConformalError(
-                f'--epsilon must be a number such as 0.05, not "{rate}".'
-            ) from None
-    return {label: rates.get(label, rates[""]) for label in labels}
+def _labels(rows: pl.DataFrame, state: Path | None) -> list[str]:
+    labels = files.labels_in(rows)
+    if len(labels) < 2 and state and state.exists():
+        return files.by_value(getattr(archive.load(state), "labels", labels))
+    return labels
+
+
+def _untrained(labels: list[str], likelihoods: Any, settings: dict[str, Any]) -> TrackClassifier:
+    if not likelihoods:
+        likelihoods = files.ready_ratios(labels)
+    elif not isinstance(likelihoods, Mapping):
+        if len(likelihoods) != len(labels):
+            listed = ", ".join(labels[:40])
+            raise ConformalError(f"Give --likelihood LABEL=SPEC for each of: {listed}.")
+        likelihoods = dict(zip(labels, likelihoods, strict=True))
+    return TrackClassifier(likelihoods, **_with_rates(settings, list(likelihoods)))
+
+
+def _trained(
+    rows: pl.DataFrame, columns: Columns, likelihoods: Any, settings: dict[str, Any]
+) -> TrackClassifier:
+    if len(likelihoods) > 1 or isinstance(likelihoods, Mapping):
+        raise ConformalError("With --train, give one --likelihood to fit to every label.")
+    labels = files.labels_in(rows)
+    if columns.llr:  # nothing to fit, so all of these tracks calibrate
+        classifier = _untrained(labels, (), settings)
+        classifier.answer(files.as_tracks(rows)._replace(ids=None))
+        return classifier
+    groups = "group" if columns.group else None
+    return TrackClassifier.train(
+        rows, None, *likelihoods, groups=groups, **_with_rates(settings, labels)
+    )
+
+
+def _with_rates(settings: dict[str, Any], labels: list[str]) -> dict[str, Any]:
+    if not isinstance(rates := settings.get("epsilon"), Mapping):
+        return settings
+    for label in rates.keys() - {None, *labels}:
+        raise unknown("label in --epsilon", label, labels)
+    return settings | {"epsilon": {y: rates.get(y, rates.get(None, EPSILON)) for y in labels}}
+
+
+def _checked(given: Given, labels: list[str]) -> Given:
+    for name, label in zip(given.ids or [], given.labels, strict=True):
+        if label is not None and label not in labels:
+            raise ConformalError(f"track {name!r}: {unknown('label', label, labels)}")
+    return given
 
 
 def _new_rows(
-    job: Job, rows: pl.DataFrame, classifier: TrackClassifier
+    file: str, state: Path, rows: pl.DataFrame, classifier: TrackClassifier
 ) -> tuple[pl.DataFrame, int]:
     """The tracks that the state has not answered, and how many rows came too late for theirs.
 
@@ -122,13 +164,13 @@ def _new_rows(
     last track, so the state also holds the classifier as it was just before that one.
     """
     notes, ids = classifier.notes, rows["track"]
-    bookmark = Bookmark(job.file, job.file == "-", notes.get("bookmark"))
-    numbers = rows.drop(*job.roles).to_numpy(order="c")
+    bookmark = Bookmark(file, file == "-", state, notes.get("bookmark"))
+    numbers = rows.drop("track", "label", "group", strict=False).to_numpy(order="c")
     old = bookmark.seen_before(numbers, rows.select("track"))
     notes["bookmark"] = bookmark.finish()
     answered = ids.head(old).unique(maintain_order=True)
     if old and notes["last_track"] == answered[-1] and (ids[old:] == answered[-1]).any():
-        classifier.resume(notes["before_last_track"])
+        classifier.restore(notes["before_last_track"])
         answered = answered[:-1]
     is_answered = ids.is_in(answered.implode())
     labelled = rows.filter(is_answered).select("track", "label").drop_nulls()
@@ -141,6 +183,22 @@ def _new_rows(
         notes["last_track"] = new["track"].unique(maintain_order=True)[-1]
         earlier = copy.deepcopy(classifier)
         with contextlib.suppress(ConformalError):  # the run proper names the fault
-            earlier.run(**files.as_arguments(new.filter(pl.col("track") != notes["last_track"])))
-        notes["before_last_track"] = earlier.progress()
+            earlier.answer(files.as_tracks(new.filter(pl.col("track") != notes["last_track"])))
+        notes["before_last_track"] = earlier.saved()
     return new, int(is_answered[old:].sum())
+
+
+def _as_csv(result: TrackResult, earlier: Path | None) -> str:
+    """One row a track, after those of an `earlier` output that have not been answered again."""
+    text = writing.columns_as_csv(result.columns())
+    if earlier is None:
+        return text
+    first, *new = csv.reader(io.StringIO(text))
+    old = list(csv.reader(io.StringIO(earlier.read_text(encoding="utf-8-sig", errors="replace"))))
+    if old[:1] not in ([], [first]):
+        raise ConformalError(f"{earlier} is not this state's output, so answers cannot be added.")
+    # Only the last track is ever answered again. Any other repeat is an id used anew.
+    if len(old) > 1 and old[-1][:1] in [row[:1] for row in new]:
+        old.pop()
+    csv.writer(joined := io.StringIO()).writerows([first, *old[1:], *new])
+    return joined.getvalue()

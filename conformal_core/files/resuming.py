@@ -10,7 +10,9 @@ import numpy as np
 import polars as pl
 
 from conformal_core.files.table import PARQUET, WORKBOOKS
+from conformal_core.plugin.settings import Settings
 from conformal_core.state import archive
+from conformal_core.state.atomic import locked, relative_digest
 from conformal_core.state.codec import Encoder
 from conformal_core.types import ConformalError, Floats
 
@@ -20,24 +22,25 @@ HEAD = 100  # rows that identify a file
 
 
 @contextlib.contextmanager
-def resumed(fresh: S, path: Path | None, options: dict[str, Any]) -> Iterator[S]:
-    """The saved object if there is one and its settings agree, with the file locked."""
+def resumed(fresh: S, config: Settings, path: Path | None, options: dict[str, Any]) -> Iterator[S]:
+    """The saved object if there is one and it agrees with `config`, with the file locked."""
     fresh.notes = {"options": options}
     if path is None:
         yield fresh
         return
-    with archive.locked(path):
+    with locked(path):
         if not path.exists():
             yield fresh
             return
-        encoder = Encoder()
-        encoder.encode(fresh.arguments())
-        saved = archive.load(path, encoder.models)
-        if type(saved) is not type(fresh):
-            raise ConformalError(f"{path} holds a {type(saved).__name__}, for the other command.")
+        (encoder := Encoder()).encode(config.arguments())
+        free = {
+            n: getattr(config, n) for n, one in config.declarations().items() if not one.is_fixed
+        }
+        saved = archive.load_as(type(fresh), path, encoder.models, free)
         saved.notes = saved.notes if isinstance(saved.notes, dict) else {}
-        was = saved.arguments() | saved.notes.setdefault("options", options)
-        for name, value in (fresh.arguments() | options).items():
+        settled = saved.config.for_input(bool(options.get("label")), bool(options.get("group")))
+        was = settled.arguments() | saved.notes.setdefault("options", options)
+        for name, value in (config.arguments() | options).items():
             if was.get(name) != value:
                 before = saved.settings.get(name, was.get(name))
                 raise ConformalError(
@@ -63,15 +66,19 @@ def take_back_half_line(saved: archive.Saveable, source: str) -> None:
         with Path(source).open("rb") as file:
             file.seek(cut["start"])
             if file.read(len(cut["tail"])) == cut["tail"] and file.read(1) not in b"\r\n":
-                saved.resume(cut["progress"]).notes = cut["notes"]
+                saved.restore(cut["state"]).notes = cut["notes"]
 
 
 class Bookmark:
     """Tells a file that has grown from a new file, by the rows that were taken last time."""
 
-    def __init__(self, source: str, is_live: bool, saved: dict[str, Any] | None) -> None:
+    def __init__(
+        self, source: str, is_live: bool, state: Path | None, saved: dict[str, Any] | None
+    ) -> None:
         self.source = source
-        self.path = None if is_live else str(Path(source).resolve())
+        self.file = (
+            None if is_live or not state else relative_digest(Path(source), state.resolve().parent)
+        )
         self.saved = None if is_live else saved
         self.count, self.digest = 0, hashlib.sha256()
         self.head: list[Any] = []
@@ -85,12 +92,12 @@ class Bookmark:
         """How many of these next rows an earlier run has taken."""
         if self.count == 0:
             self.head = [min(HEAD, len(numbers)), _digest(numbers[:HEAD], texts[:HEAD]).hex()]
-            if self.saved and self.saved["path"]:
+            if self.saved and self.saved["file"]:
                 size, head = self.saved["head"]
                 is_alike = _digest(numbers[:size], texts[:size]).hex() == head
                 # Two quiet days may start alike, so another file must also vary to be this one.
                 is_telling = size >= 10 and len(np.unique(numbers[:size])) > size // 2
-                self.is_continuation = is_alike and (is_telling or self.path == self.saved["path"])
+                self.is_continuation = is_alike and (is_telling or self.file == self.saved["file"])
         old = 0
         if self.saved and not self.has_caught_up:
             old = min(self.saved["rows"] - self.count, len(numbers))
@@ -104,7 +111,7 @@ class Bookmark:
         """What the next run needs to know."""
         if not self.has_caught_up:
             raise self._edited()
-        mark = {"path": self.path, "rows": self.count, "head": self.head}
+        mark = {"file": self.file, "rows": self.count, "head": self.head}
         return mark | {"digest": self.digest.hexdigest()} if self.count else self.saved
 
     def _add(self, numbers: Floats, texts: pl.DataFrame) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import threading
 from collections.abc import Iterator
 
 
@@ -20,6 +21,7 @@ def uninterrupted() -> Iterator[None]:
     handlers = {
         number: signal.signal(number, lambda received, _: heard.append(received))
         for number in stop_signals()
+        if threading.current_thread() is threading.main_thread()  # no other hears signals
     }
     try:
         yield

@@ -1,6 +1,5 @@
 """Read CSV, TSV, JSON Lines, Parquet, xlsx or standard input, a chunk at a time."""
 
-import collections
 import contextlib
 import io
 import itertools
@@ -14,10 +13,12 @@ import attrs
 import numpy as np
 import polars as pl
 
+from conformal_core.data.observations import any_of
 from conformal_core.files import layout, text
 from conformal_core.files.numbers import BadCell, Numbers
 from conformal_core.files.text import LINE, BadLine
-from conformal_core.types import ConformalError, Floats, Ints, unknown
+from conformal_core.plugin.settings import no_effect
+from conformal_core.types import Bools, ConformalError, Floats, unknown
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 SNIFFED_LINES = 200
@@ -32,12 +33,31 @@ class Options:
     sheet: str | None = None
     skip_missing: bool = False
 
+    def check_use(self, files: Sequence[str | Path | None]) -> None:
+        suffixes = {Path(file).suffix.lower() for file in files if file}
+        if self.sheet is not None and not suffixes & set(WORKBOOKS):
+            raise no_effect("--sheet", "Only a workbook has sheets.")
+        if self.encoding != "utf-8" and suffixes <= {*WORKBOOKS, *PARQUET}:
+            raise no_effect("--encoding", "Only a text file needs one.")
+
 
 class Chunk(NamedTuple):
-    rows: Ints  # each kept row's place among the file's data rows, from 0
-    numbers: Floats  # (kept rows, numeric columns)
-    texts: pl.DataFrame  # the text columns, and LINE
-    seen: int  # data rows so far, with those left out
+    """Consecutive rows. A value that is missing, where that is allowed, is NaN or null."""
+
+    numbers: Floats  # (rows, numeric columns)
+    texts: pl.DataFrame  # by role
+    missing: dict[str, Bools]  # for each column that lacks any value, the rows that do
+
+    @property
+    def is_whole(self) -> Bools:
+        return ~any_of(self.missing.values(), len(self.numbers))
+
+    def select(self, rows: slice | Bools) -> "Chunk":
+        texts = self.texts
+        if texts.width:
+            texts = texts[rows] if isinstance(rows, slice) else texts.filter(rows)
+        missing = {name: flags[rows] for name, flags in self.missing.items()}
+        return Chunk(self.numbers[rows], texts, missing)
 
 
 class Table:
@@ -50,7 +70,6 @@ class Table:
         self.name = "standard input" if str(path) == "-" else str(path)
         self.is_live = str(path) == "-" or self.path.is_fifo()
         self._separator, self._unit = ",", "line"
-        self.missing: collections.Counter[str] = collections.Counter()  # cells left out, by column
         suffix = self.path.suffix.lower()
         with self._explained():
             if suffix in PARQUET:
@@ -81,26 +100,28 @@ class Table:
         decimal = "." if self._unit == "row" and not self.options.decimal else self.options.decimal
         skip = self.options.skip_missing  # a live stream cannot be mended, so it skips any text
         readers = [Numbers(self._separator, decimal, skip, skip and self.is_live) for _ in numeric]
-        seen = 0
         with self._explained():
             for frame in self._frames(sorted({*numeric, *texts.values()})):
                 fault = None
                 while True:
                     try:
-                        chunk = self._convert(frame, seen, numeric, readers, texts, optional)
+                        chunk = self._convert(frame, numeric, readers, texts, optional)
                         break
                     except BadLine as error:  # an earlier row may be bad in another column
                         fault, frame = error, frame.filter(pl.col(LINE) < error.line)
                 if len(frame) and (fault is None or self.is_live):
-                    seen = chunk.seen
                     yield chunk
                 if fault:
                     raise fault
 
     def _convert(
-        self, frame: pl.DataFrame, seen: int, numeric: Sequence[int], readers: list[Numbers],
-        texts: dict[str, int], optional: str,
-    ) -> Chunk:  # fmt: skip
+        self,
+        frame: pl.DataFrame,
+        numeric: Sequence[int],
+        readers: list[Numbers],
+        texts: dict[str, int],
+        optional: str,
+    ) -> Chunk:
         numbers = np.empty((len(frame), len(numeric)))
         for place, (column, reader) in enumerate(zip(numeric, readers, strict=True)):
             try:
@@ -108,26 +129,19 @@ class Table:
             except BadCell as bad:
                 raise BadLine(frame[LINE][bad.row], bad.cause, self.columns[column]) from None
         words = frame.select(
-            LINE,
-            **{
-                role: pl.col(str(column)).cast(pl.String).fill_null("").str.strip_chars()
-                for role, column in texts.items()
-            },
+            pl.col(str(column)).cast(pl.String).str.strip_chars().replace("", None).alias(role)
+            for role, column in texts.items()
         )
-        kept = np.asarray(~(is_missing := np.isnan(numbers)).any(axis=1))
-        for place, column in enumerate(numeric if not kept.all() else ()):
-            self.missing[self.columns[column]] += int(is_missing[:, place].sum())
-        for role in [role for role in texts if role != optional]:
-            is_blank = (words[role] == "").to_numpy()
-            if is_blank.any() and not self.options.skip_missing:
+        is_missing = np.isnan(numbers)
+        lacking = np.flatnonzero(is_missing.any(axis=0)).tolist()
+        missing = {self.columns[numeric[place]]: is_missing[:, place] for place in lacking}
+        for role in [role for role in texts if role != optional and words[role].has_nulls()]:
+            name = self.columns[texts[role]]
+            missing[name] = words[role].is_null().to_numpy()
+            if not self.options.skip_missing:
                 cause = "the cell is empty. Pass --skip-missing to leave such rows out."
-                raise BadLine(frame[LINE][int(is_blank.argmax())], cause, self.columns[texts[role]])
-            kept &= ~is_blank
-            self.missing[self.columns[texts[role]]] += int(is_blank.sum())
-        rows = np.arange(seen, seen + len(frame))
-        if kept.all():
-            return Chunk(rows, numbers, words, seen + len(frame))
-        return Chunk(rows[kept], numbers[kept], words.filter(kept), seen + len(frame))
+                raise BadLine(frame[LINE][int(missing[name].argmax())], cause, name)
+        return Chunk(numbers, words, missing)
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -207,7 +221,8 @@ class Table:
 def read_numbers(path: Path, columns: Sequence[str], options: Options | None = None) -> Floats:
     """Whole columns at once, as (rows, columns)."""
     table = Table(path, columns, options or Options())
-    parts = [chunk.numbers for chunk in table.chunks([table.find(name) for name in columns], {})]
+    chunks = table.chunks([table.find(name) for name in columns], {})
+    parts = [chunk.numbers[chunk.is_whole] for chunk in chunks]
     if not parts:
         raise ConformalError(f"{path} has no rows of data.")
     return np.concatenate(parts)

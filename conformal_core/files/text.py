@@ -126,8 +126,16 @@ def records(
     schema = {str(column): pl.String for column in range(width)}
     frame = pl.DataFrame(schema=schema)
     if len(lines):
-        frame = pl.scan_csv(
-            block.encode(), has_header=False, separator=separator, schema=schema,
-            truncate_ragged_lines=True, extra_columns="ignore",
-        ).select(map(str, columns)).collect()  # fmt: skip
+        frame = (
+            pl.scan_csv(
+                block.encode(),
+                has_header=False,
+                separator=separator,
+                schema=schema,
+                truncate_ragged_lines=True,
+                extra_columns="ignore",
+            )
+            .select(map(str, columns))
+            .collect()
+        )
     return frame.select(map(str, columns)).with_columns(lines[LINE]), fault

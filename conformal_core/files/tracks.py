@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from conformal_core.data.reading import Given, Layout, read
 from conformal_core.files.layout import fold
 from conformal_core.files.table import Options, Table
 from conformal_core.types import ConformalError
@@ -26,21 +26,21 @@ def read_rows(
     features = [str(number) for number in range(len(columns))]
     frames, seen = [], 0
     for chunk in table.chunks([table.find(name) for name in columns], texts, optional="label"):
-        numbers = pl.from_numpy(chunk.numbers, features, orient="row")
-        frames.append(chunk.texts.select(*roles).hstack(numbers))
-        seen = chunk.seen
+        whole = chunk.select(chunk.is_whole) if chunk.missing else chunk
+        frames.append(whole.texts.hstack(pl.from_numpy(whole.numbers, features, orient="row")))
+        seen += len(chunk.numbers)
     if not sum(map(len, frames)):
         raise ConformalError(f"{table.name} has no rows of data.")
     rows = pl.concat(frames)
-    labels = pl.col("label").replace("", None) if "label" in roles else pl.lit(None, pl.String)
+    labels = pl.col("label") if "label" in roles else pl.lit(None, pl.String)
     return rows.with_columns(label=labels), seen - len(rows)
 
 
 def labels_in(rows: pl.DataFrame) -> list[str]:
-    return in_order(rows["label"].drop_nulls().unique())
+    return by_value(rows["label"].drop_nulls().unique())
 
 
-def in_order(labels: Iterable[str]) -> list[str]:
+def by_value(labels: Iterable[str]) -> list[str]:
     """Sorted, with labels that are all numbers in the order of their values."""
     listed = sorted(labels)
     are_numbers = all(re.fullmatch(r"[-+]?\d+(\.\d+)?", label) for label in listed)
@@ -57,6 +57,5 @@ def ready_ratios(labels: Sequence[str]) -> dict[str, str]:
     return {labels[0]: "log_odds(weight=0)", labels[1]: "log_odds"}
 
 
-def as_arguments(rows: pl.DataFrame) -> dict[str, Any]:
-    """Keyword arguments for `TrackClassifier.run` or `train`."""
-    return {"tracks": rows, "groups": "group" if "group" in rows.columns else None}
+def as_tracks(rows: pl.DataFrame) -> Given:
+    return read(rows, Layout(groups="group" if "group" in rows.columns else None))

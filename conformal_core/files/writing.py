@@ -7,14 +7,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from conformal_core.state.archive import replacing
+from conformal_core.state.atomic import replacing
 from conformal_core.types import ConformalError
 
 LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}",
-    "±": r"$\pm$", "π": r"$\pi$", "τ": r"$\tau$", "ε": r"$\varepsilon$",
-}  # fmt: skip
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "π": r"$\pi$",
+    "τ": r"$\tau$",
+    "ε": r"$\varepsilon$",
+}
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
@@ -51,16 +60,20 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
 
 
-def as_csv(rows: Sequence[Mapping[str, Any]], header: Sequence[str] = ()) -> str:
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return columns_as_csv({name: [row.get(name) for row in rows] for name in names})
+
+
+def columns_as_csv(columns: Mapping[str, Any]) -> str:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
 
     def inert(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and re.match(r"\s*[-+=@](?![\d.]+$)|[\t\r]", cell)
         return f"'{cell}" if is_formula else cell
 
-    names = list(header or dict.fromkeys(name for row in rows for name in row))
-    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
-    csv.writer(buffer := io.StringIO()).writerows([inert(cell) for cell in line] for line in lines)
+    cells = (c.tolist() if hasattr(c, "tolist") else map(inert, c) for c in columns.values())
+    csv.writer(buffer := io.StringIO()).writerows([map(inert, columns), *zip(*cells, strict=True)])
     return buffer.getvalue()
 
 

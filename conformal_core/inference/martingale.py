@@ -1,23 +1,91 @@
-"""Capital in log space, and the three rules that turn it into alarms."""
+"""A test martingale's capital, in log space, and the three rules that turn it into alarms."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from conformal_core.compiled import helper
 from conformal_core.data.inputs import as_floats
+from conformal_core.inference.ranks import LARGEST
 from conformal_core.interfaces import BettingFunction, Setting
 from conformal_core.plugin.parameters import as_number
 from conformal_core.plugin.specs import Spec, resolve
+from conformal_core.state.validation import floats, require
 from conformal_core.types import ConformalError, Floats, State, blame
 
 RULES = ("ville", "cusum", "shiryaev_roberts")
 VILLE, CUSUM, SHIRYAEV_ROBERTS = range(3)
 LOG10_E = math.log10(math.e)
 SMALLEST_P = 2.0**-53
-BROKEN = -2  # in place of a crossing: a log factor was not finite
+NEVER, BROKEN = -1, -2  # in place of a crossing; BROKEN if a log factor was not finite
+
+
+@attrs.define(eq=False)
+class Capital:
+    """A martingale's state. It is never changed: each update returns a new one."""
+
+    bets: State
+    log_value: float
+    log_statistic: float  # what the rule compares with its threshold
+
+    def saved(self, initial: "Capital") -> dict[str, Any]:
+        # Tables of bets never change, and the plugin makes them again.
+        changed = {
+            name: value
+            for name, value in self.bets.items()
+            if not np.array_equal(value, initial.bets.get(name, ()))
+        }
+        return {"bets": changed, "log_value": self.log_value, "log_statistic": self.log_statistic}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], initial: "Capital") -> "Capital":
+        for name, value in saved["bets"].items():
+            first = initial.bets.get(name, value)
+            require(value.dtype == first.dtype, "bets")
+            require(value.shape == first.shape or not first.size, "bets")  # an empty one may grow
+        logs = floats(np.array([saved["log_value"], saved["log_statistic"]]))
+        return cls(initial.bets | saved["bets"], *logs.tolist())
+
+
+class Martingale:
+    """A betting function, and the rule that says when its capital is too large for chance."""
+
+    def __init__(self, betting: BettingFunction, setting: Setting, rule: str = "ville") -> None:
+        self.betting, self.rule = betting, RULES.index(rule)
+        try:
+            bets = betting.start(setting)
+        except Exception as error:
+            raise blame(betting, error) from error
+        self.initial = Capital(bets, 0.0, -LARGEST if self.rule == SHIRYAEV_ROBERTS else 0.0)
+
+    def update(
+        self, capital: Capital, p_values: Floats, log_threshold: float, path: Floats
+    ) -> tuple[Capital, int]:
+        """Bet on each p-value, and write the log10 capital to `path`, up to any crossing.
+
+        Returns the next state, and the step at which the threshold was reached or `NEVER`.
+        """
+        try:
+            factors, bets = self.betting.bet(p_values, capital.bets)
+            if type(factors) is not np.ndarray or factors.dtype is not p_values.dtype:
+                factors = np.asarray(factors, np.float64)
+            if factors.shape != p_values.shape:
+                raise ConformalError(f"it returned shape {factors.shape}, not {p_values.shape}.")
+            value, statistic, crossing = _compound(
+                factors, capital.log_value, capital.log_statistic, self.rule, log_threshold, path
+            )
+            if crossing == BROKEN:
+                raise ConformalError("it returned a log factor that is NaN or infinite.")
+            if (
+                crossing != NEVER and crossing < len(factors) - 1
+            ):  # take back the bets after the crossing
+                _, bets = self.betting.bet(p_values[: crossing + 1], capital.bets)
+        except Exception as error:
+            raise blame(self.betting, error) from error
+        return Capital(bets, value, statistic), crossing
 
 
 def martingale(
@@ -40,13 +108,12 @@ def martingale(
     if (outside := (given < 0) | (given > 1)).any():
         position = outside.argmax()
         raise ConformalError(f"position {position}: {given[position]} is not between 0 and 1.")
-    bettor = resolve(betting, "betting")
-    goal = 1 / as_number("level", level, above=0, below=1)
+    bet, goal = resolve(betting, "betting"), 1 / as_number("level", level, above=0, below=1)
     setting = Setting(resolve(measure, "measure"), before_and_after(likelihoods), False, goal)
-    state = opening(bettor, setting)
-    if not len(given):
-        return given
-    return gamble(bettor, state, given.clip(SMALLEST_P, 1 - SMALLEST_P), 0.0, 0.0)[0]
+    process, path = Martingale(bet, setting), np.empty(len(given))
+    if len(given):
+        process.update(process.initial, given.clip(SMALLEST_P, 1 - SMALLEST_P), math.inf, path)
+    return path
 
 
 def before_and_after(likelihoods: Sequence[Spec] | None) -> tuple[Any, ...]:
@@ -57,38 +124,16 @@ def before_and_after(likelihoods: Sequence[Spec] | None) -> tuple[Any, ...]:
     return tuple(resolve(spec, "likelihood") for spec in likelihoods)
 
 
-def opening(betting: BettingFunction, setting: Setting) -> State:
+def ignores_likelihoods(betting: BettingFunction, setting: Setting) -> bool:
+    """Whether the bet starts alike without them. Afterwards it sees only its own state."""
     try:
-        return betting.start(setting)
-    except Exception as error:
-        raise blame(betting, error) from error
-
-
-def gamble(
-    betting: BettingFunction,
-    state: State,
-    p_values: Floats,
-    capital: float,
-    statistic: float,
-    rule: int = VILLE,
-    threshold: float = math.inf,
-) -> tuple[Floats, State, float, float, int]:
-    """Bet on a run of p-values, until the rule's statistic reaches the threshold.
-
-    Returns the log10 capital at each step, the next state, the log capital and the log
-    statistic at the end, and the step that reached the threshold, or -1.
-    """
-    path = np.empty(len(p_values))
-    try:
-        factors, state = betting.bet(p_values, state)
-        if (factors := np.asarray(factors, np.float64)).shape != p_values.shape:
-            raise ConformalError(f"it returned shape {factors.shape}, not {p_values.shape}.")
-        capital, statistic, crossing = _compound(factors, capital, statistic, rule, threshold, path)
-        if crossing == BROKEN:
-            raise ConformalError("it returned a log factor that is NaN or infinite.")
-    except Exception as error:
-        raise blame(betting, error) from error
-    return path, state, capital, statistic, crossing
+        without = betting.start(setting._replace(likelihoods=()))
+        given = betting.start(setting)
+    except Exception:
+        return False
+    return given.keys() == without.keys() and all(
+        np.array_equal(given[name], without[name]) for name in given
+    )
 
 
 @helper
@@ -107,4 +152,4 @@ def _compound(
         path[i] = capital * LOG10_E
         if statistic >= threshold:
             return capital, statistic, i
-    return capital, statistic, -1
+    return capital, statistic, NEVER

@@ -5,21 +5,28 @@ and the count of scores before it, then the children's rows. Spare places hold i
 search compares a whole row at once and never branches.
 """
 
-import hashlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from conformal_core.compiled import helper, kernel
+from conformal_core.compiled import helper
+from conformal_core.inference.draws import uniform
 from conformal_core.types import Floats, Ints
 
 LEAF = 64
 FAN = 32
 LARGEST = 1e300  # scores are clamped to this, which leaves infinity free to mark spare places
-ROOT, HEIGHT, TOTAL = range(3)  # columns of `roots`; its last row holds these two instead:
-SIZE, USED = range(2)
+ROOT, HEIGHT, TOTAL = range(3)  # columns of `Tree.roots`
+SCORES, NODES = range(2)  # places in `Tree.filled`
 
-Tree = tuple[Floats, Any, Floats, Ints]  # scores and categories by arrival, nodes, roots
+
+class Tree(NamedTuple):
+    scores: Floats  # in order of arrival
+    categories: NDArray[Any]
+    nodes: Floats
+    roots: Ints  # one row for each category
+    filled: Ints  # how many scores, and how many rows of nodes, are in use
 
 
 class Bag:
@@ -35,37 +42,35 @@ class Bag:
             self._tree = _build(scores, categories)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bag, self.contents(self._tree[3][-1, SIZE])
+        return Bag, self.contents(self._tree.filled[SCORES])
 
     def contents(self, size: int, start: int = 0) -> tuple[Floats, Ints]:
         """The scores from `start` up to `size`, and their categories, in order of arrival."""
-        return self._tree[0][start:size], self._tree[1][start:size].astype(np.int64)
+        return self._tree.scores[start:size], self._tree.categories[start:size].astype(np.int64)
 
     def tree(self, size: int, extra: int, categories: int, expected: int = 0) -> Tree:
         """The arrays that kernels work on: the first `size` scores, and room for `extra`.
 
         `expected` is how many may follow soon, so that they need not be copied again.
         """
-        scores, _, _, roots = tree = self._tree
-        if roots.item(-1, SIZE) != size:
-            scores, _, _, roots = self._tree = tree = _build(*self.contents(size))
-        if size + extra > len(scores) or categories >= len(roots):
+        tree = self._tree
+        if tree.filled.item(SCORES) != size:
+            self._tree = tree = _build(*self.contents(size))
+        if size + extra > len(tree.scores) or categories > len(tree.roots):
             self._tree = tree = _grow(tree, size + max(extra, min(expected, 63 * size)), categories)
         return tree
 
 
-def random_key(seed: int, purpose: str) -> int:
-    """A key for `uniform` that shares nothing with a user's generator of the same seed."""
-    digest = hashlib.sha256(f"conformal_core/{purpose}/{seed}".encode()).digest()
-    return int.from_bytes(digest[:8], "little") >> 2
+def rank(tree: Tree, scores: Floats, categories: Ints, key: int) -> Floats:
+    """Add each score to its category, and return its smoothed p-value there."""
+    p_values = np.empty(len(scores))
+    _rank(tree[:], scores, categories, key, p_values)  # numba takes a plain tuple more quickly
+    return p_values
 
 
 def online_p_values(scores: Floats, key: int) -> Floats:
     """The smoothed p-value of each score among those up to it. `key` selects the smoothing."""
-    p_values = np.empty(len(scores))
-    tree = _allocate(len(scores), 1)
-    rank(*tree, scores, np.zeros(len(scores), np.int64), key, p_values)
-    return p_values
+    return rank(_allocate(len(scores), 1), scores, np.zeros(len(scores), np.int64), key)
 
 
 def _allocate(capacity: int, categories: int) -> Tree:
@@ -74,11 +79,12 @@ def _allocate(capacity: int, categories: int) -> Tree:
     rows = leaves + 2 * leaves // (FAN // 2 - 1) + 3 * categories + 4
     memory = np.empty(rows * LEAF + 8)
     aligned = -memory.ctypes.data % 64 // 8  # a row that straddles cache lines is slower to scan
-    return (
-        np.empty(capacity),
-        np.empty(capacity, np.uint16 if categories <= 2**16 else np.uint32),
-        memory[aligned : aligned + rows * LEAF].reshape(rows, LEAF),
-        np.zeros((categories + 1, 3), np.int64),
+    return Tree(
+        scores=np.empty(capacity),
+        categories=np.empty(capacity, np.uint16 if categories <= 2**16 else np.uint32),
+        nodes=memory[aligned : aligned + rows * LEAF].reshape(rows, LEAF),
+        roots=np.zeros((categories, 3), np.int64),
+        filled=np.zeros(2, np.int64),
     )
 
 
@@ -86,48 +92,26 @@ def _grow(old: Tree, capacity: int, categories: int) -> Tree:
     def enough(needed: int, present: int, step: int) -> int:
         return present if needed <= present else max(needed, present + present // 8 + step)
 
-    size, used, _ = old[3][-1]
-    new = _allocate(enough(capacity, len(old[0]), 256), enough(categories, len(old[3]) - 1, 1))
-    for target, source, count in zip(new, old, (size, size, used, len(old[3]) - 1), strict=True):
-        target[:count] = source[:count]
-    new[3][-1] = old[3][-1]
+    new = _allocate(enough(capacity, len(old.scores), 256), enough(categories, len(old.roots), 1))
+    new.filled[:] = size, rows = old.filled.tolist()
+    new.scores[:size], new.categories[:size] = old.scores[:size], old.categories[:size]
+    new.nodes[:rows], new.roots[: len(old.roots)] = old.nodes[:rows], old.roots
     return new
 
 
 def _build(scores: Floats, categories: Ints) -> Tree:
     tree = _allocate(len(scores), int(categories.max(initial=0)) + 1)
     if len(scores):
-        rank(*tree, scores.copy(), categories, 0, np.empty(len(scores)))
+        rank(tree, scores.copy(), categories, 0)
     return tree
 
 
 @helper
-def uniform(key: int) -> float:
-    """A draw on (0, 1] that depends on `key` alone (the SplitMix64 mixer)."""
-    bits = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53
-
-
-@kernel
-def uniforms(key: int, numbers: Ints) -> Floats:
-    draws = np.empty(len(numbers))
-    for i in range(len(numbers)):
-        draws[i] = uniform(key + numbers[i])
-    return draws
-
-
-@helper
-def rank(
-    log: Floats, logged: Any, nodes: Floats, roots: Ints,
-    scores: Floats, categories: Ints, key: int, p_values: Floats,
-) -> None:  # fmt: skip
-    """Add each score to its category and write its smoothed p-value there."""
+def _rank(arrays: Any, scores: Floats, categories: Ints, key: int, p_values: Floats) -> None:
+    tree = Tree(*arrays)
     for i in range(len(scores)):
-        score, category = clamp(scores[i]), categories[i]
-        at_most, ties = insert(log, logged, nodes, roots, score, category)
-        total = roots[category, TOTAL]
+        at_most, ties = insert(tree, clamp(scores[i]), categories[i])
+        total = tree.roots[categories[i], TOTAL]
         p_values[i] = (total - 1 - at_most + uniform(key + i) * (ties + 1)) / total
 
 
@@ -137,8 +121,9 @@ def clamp(score: float) -> float:
 
 
 @helper
-def count_below(nodes: Floats, roots: Ints, score: float, category: int) -> float:
+def count_below(tree: Tree, score: float, category: int) -> float:
     """How many of the category's scores are less than `score`."""
+    nodes, roots = tree.nodes, tree.roots
     row, count = roots[category, ROOT], 0.0
     if roots[category, TOTAL] == 0:
         return count
@@ -155,19 +140,18 @@ def count_below(nodes: Floats, roots: Ints, score: float, category: int) -> floa
 
 
 @helper
-def insert(
-    log: Floats, logged: Any, nodes: Floats, roots: Ints, score: float, category: int
-) -> tuple[float, float]:
+def insert(tree: Tree, score: float, category: int) -> tuple[float, float]:
     """Add a clamped score. Returns the counts of earlier ones at most it, and equal to it."""
+    nodes, roots = tree.nodes, tree.roots
     if roots[category, TOTAL] == 0 or nodes[roots[category, ROOT], FAN - 1] < np.inf:
-        _add_root(nodes, roots, category)
+        _add_root(tree, category)
     row, at_most, lowest = roots[category, ROOT], 0.0, -np.inf
     for height in range(roots[category, HEIGHT], 0, -1):
         child = -1
         for j in range(nodes.shape[1] // 2):
             child += nodes[row, j] <= score
         if nodes[np.int64(nodes[row + 1, child]), LEAF - 1 if height == 1 else FAN - 1] < np.inf:
-            _split(nodes, roots, row, child, height == 1)
+            _split(tree, row, child, height == 1)
             child += nodes[row, child + 1] <= score
         for j in range(nodes.shape[1] // 2):
             nodes[row, FAN + j] += 1.0 if j > child else 0.0
@@ -179,39 +163,41 @@ def insert(
         here = nodes[row, j]
         tally += (here < score) + ((here <= score) << 8) + ((here < np.inf) << 16)
     nodes[row, tally >> 16] = score
-    log[roots[-1, SIZE]], logged[roots[-1, SIZE]] = score, category
-    roots[-1, SIZE] += 1
+    size = tree.filled[SCORES]
+    tree.scores[size], tree.categories[size], tree.filled[SCORES] = score, category, size + 1
     roots[category, TOTAL] += 1
     at_most += tally >> 8 & 255
     if lowest == score:  # its equals may run on into earlier leaves
-        return at_most, at_most - count_below(nodes, roots, score, category)
+        return at_most, at_most - count_below(tree, score, category)
     return at_most, float((tally >> 8 & 255) - (tally & 255))
 
 
 @helper
-def _new_node(nodes: Floats, roots: Ints, is_leaf: bool) -> int:
-    row: int = roots[-1, USED]
-    roots[-1, USED] += 1 if is_leaf else 2
+def _new_node(tree: Tree, is_leaf: bool) -> int:
+    row: int = tree.filled[NODES]
+    tree.filled[NODES] += 1 if is_leaf else 2
     for j in range(LEAF):
-        nodes[row, j] = np.inf
+        tree.nodes[row, j] = np.inf
     return row
 
 
 @helper
-def _add_root(nodes: Floats, roots: Ints, category: int) -> None:
+def _add_root(tree: Tree, category: int) -> None:
+    nodes, roots = tree.nodes, tree.roots
     is_empty = roots[category, TOTAL] == 0
-    child = _new_node(nodes, roots, is_empty) if is_empty else roots[category, ROOT]
-    root = _new_node(nodes, roots, category < 0)
+    child = _new_node(tree, is_empty) if is_empty else roots[category, ROOT]
+    root = _new_node(tree, category < 0)
     nodes[root, 0], nodes[root, FAN], nodes[root + 1, 0] = -np.inf, 0.0, child
     roots[category, ROOT] = root
     roots[category, HEIGHT] += 1
 
 
 @helper
-def _split(nodes: Floats, roots: Ints, parent: int, child: int, is_leaf: bool) -> None:
+def _split(tree: Tree, parent: int, child: int, is_leaf: bool) -> None:
     """Move the upper half of a full child into a new sibling."""
+    nodes = tree.nodes
     left = int(nodes[parent + 1, child])
-    right = _new_node(nodes, roots, is_leaf)
+    right = _new_node(tree, is_leaf)
     if is_leaf:
         lowest, kept = _share_leaf(nodes, left, right), LEAF / 2
     else:

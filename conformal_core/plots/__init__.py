@@ -1,1 +1,1 @@
-"""Plots of a stream, of tracks and of a study. Each takes a path to write to."""
+"""Plots of a stream, of tracks and of a study. Each returns a figure, and may save it."""

@@ -34,18 +34,25 @@ def check_format(path: Path | None) -> None:
 
 
 @contextlib.contextmanager
-def canvas(path: str | Path, width: float, height: float) -> Iterator[Any]:
-    """A figure that is written to `path` when the block ends."""
+def styled() -> Iterator[None]:
     import matplotlib
-    from matplotlib.figure import Figure
 
-    check_format(target := Path(path))
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(width, height), dpi=150, layout="constrained")
-        yield figure
+        yield
+
+
+@contextlib.contextmanager
+def canvas(path: str | Path | None, width: float, height: float) -> Iterator[Any]:
+    """A figure, which is written to any `path` when the block ends."""
+    from conformal_core.plots.figure import StyledFigure
+
+    check_format(target := None if path is None else Path(path))
+    with styled():
+        yield (figure := StyledFigure(figsize=(width, height), dpi=150, layout="constrained"))
+    if target:
         figure.savefig(picture := io.BytesIO(), format=target.suffix[1:].lower())
-    write(target, picture.getvalue())
+        write(target, picture.getvalue())
 
 
 def colour(number: int) -> str:

@@ -1,16 +1,22 @@
 """The data of a stream, with the capital's path under it and the alarms marked."""
 
+import importlib
 import math
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from conformal_core.data.spellings import instants
+from conformal_core.data.times import Times
 from conformal_core.plots.canvas import canvas, caption, colour, legend
+from conformal_core.streams import keyed
+from conformal_core.streams.results import Alarm, Trace
 from conformal_core.types import Floats, Ints
 
-MOST_PANELS, MOST_POINTS, MOST_NAMED = 6, 4000, 12
+MOST_PANELS, MOST_POINTS, MOST_NAMED, MOST_MARKED = 6, 4000, 12, 500
+SHADES = [colour(number) for number in (0, 2, 4, 5, 6, 7)]
 ALARM, DEPENDENCE = colour(1), colour(3)
 
 
@@ -19,59 +25,133 @@ class Series(NamedTuple):
     rows: Ints
     values: Floats
     log10_capital: Floats
-    alarms: list[dict[str, Any]]
+    alarms: list[Alarm]
 
 
-def draw_stream(path: Path, series: Sequence[Series], threshold: float | None) -> None:
+class Axis(NamedTuple):
+    """Where each row lies: at its time if all have one, and else at its number."""
+
+    first_row: int = 0
+    places: NDArray[Any] | None = None
+    zone: Any = None
+
+    @classmethod
+    def of(cls, first_row: int, times: Sequence[Times | None]) -> "Axis":
+        known = [part for part in times if part is not None]
+        if not known or len(known) < len(times):
+            return cls()
+        places = instants(Times(np.concatenate([part.values for part in known])))
+        if places is not None and places.dtype.kind == "m":
+            places = places / np.timedelta64(1, "s")
+        if places is None or np.isnan(places).all():
+            return cls()
+        present = np.where(np.isnan(places), np.isnan(places).argmin(), np.arange(len(places)))
+        return cls(first_row, places[np.maximum.accumulate(present)], known[0].zone)
+
+    def at(self, rows: Any) -> Any:
+        if self.places is None:
+            return rows
+        return self.places.take(np.subtract(rows, self.first_row), mode="clip")
+
+    def label(self, panel: Any, note: str = "") -> None:
+        dates = importlib.import_module("matplotlib.dates")
+
+        if self.places is not None and self.places.dtype.kind == "M":
+            panel.xaxis.set_major_locator(locator := dates.AutoDateLocator(self.zone))
+            panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, self.zone))
+        panel.set_xlabel(("row" if self.places is None else "time") + note)
+
+
+def draw_stream(traces: Sequence[Trace], path: Any = None) -> Any:
     """One panel for each series, those with alarms first, above one for all their capitals."""
+    series = list(_series(traces))
     shown = sorted(series, key=lambda one: not one.alarms)[:MOST_PANELS]
-    is_named = sum(len(one.alarms) for one in shown) <= MOST_NAMED
-    with canvas(path, 9, 2.2 + (2.6 if len(shown) == 1 else 1.3 * len(shown))) as figure:
+    axis = Axis.of(traces[0].first_row, [one.batch.times for one in traces]) if traces else Axis()
+    with canvas(path, 9, 2.2 + (2.8 if len(shown) == 1 else 1.5 * len(shown))) as figure:
         *panels, bottom = figure.subplots(len(shown) + 1, sharex=True, squeeze=False)[:, 0]
         entries: dict[str, Any] = {}
-        for number, (panel, one) in enumerate(zip(panels, shown, strict=True)):
-            shade = colour([0, 2, 4, 5, 6, 7][number])
-            panel.plot(*_thinned(one.rows, one.values), color=shade, linewidth=0.8)
-            panel.set_title(caption(one.name))
-            bottom.plot(*_thinned(one.rows, one.log10_capital), color=shade, linewidth=1)
-            for alarm in one.alarms[:500]:
-                entries |= _mark(panel, bottom, alarm, is_named)
-        if threshold is not None:
-            level = math.log10(threshold)
+        for panel, one, shade in zip(panels, shown, SHADES, strict=False):
+            draw_line(panel, axis, one.rows, one.values, shade)
+            draw_line(bottom, axis, one.rows, one.log10_capital, shade)
+            entries |= mark_alarms(panel, axis, one.alarms, one.name)
+            for alarm in one.alarms[:MOST_MARKED]:
+                bottom.axvline(axis.at(alarm.index), color=_shade(alarm), linewidth=1)
+        if traces and traces[0].threshold is not None:
+            level = math.log10(traces[0].threshold)
             entries["threshold"] = bottom.axhline(level, color="black", linestyle=":", linewidth=1)
-        hidden = f" ({len(series) - len(shown)} more series are not drawn)" * (
-            len(series) > len(shown)
-        )
-        bottom.set(xlabel=f"row{hidden}", ylabel="log10 capital")
-        if entries:
-            pairs = [(handle, name) for name, handle in entries.items()]
+        hidden = len(series) - len(shown)
+        axis.label(bottom, f" ({hidden} more series are not drawn)" * bool(hidden))
+        bottom.set_ylabel("log10 capital")
+        if pairs := [(handle, name) for name, handle in entries.items()]:
             legend(figure, pairs, loc="outside lower center", ncols=len(pairs))
+    return figure
 
 
-def _mark(panel: Any, bottom: Any, alarm: dict[str, Any], is_named: bool) -> dict[str, Any]:
-    is_change = alarm["kind"] != "dependence"
-    style = {"color": ALARM if is_change else DEPENDENCE, "linewidth": 1}
-    bottom.axvline(alarm["index"], **style)
-    marks = {"alarm" if is_change else "dependence found": panel.axvline(alarm["index"], **style)}
-    if is_change:
-        marks["estimated change"] = panel.axvline(alarm["change"], linestyle="--", **style)
-        marks["its interval"] = panel.axvspan(
-            *alarm["interval"], color=ALARM, alpha=0.15, linewidth=0
-        )
-    if is_named:
-        bottom.annotate(
-            alarm["kind"].replace("_", " "), (alarm["index"], 0.03), (2, 0),
-            ("data", "axes fraction"), "offset points", rotation=90, color=style["color"], size=8,
-        )  # fmt: skip
+def _series(traces: Sequence[Trace]) -> Iterator[Series]:
+    parts: dict[Any, list[tuple[Any, ...]]] = {}
+    alarms: dict[Any, list[Alarm]] = {}
+    for trace in traces:
+        batch, count = trace.batch, len(trace.p_values)
+        for key, own in keyed.split(batch, slice(0, count)) if count else ():
+            rows = trace.first_row + np.arange(count)[own]
+            parts.setdefault(key, []).append((rows, batch.values[own], trace.log10_martingale[own]))
+        for alarm in trace.alarms:
+            alarms.setdefault(alarm.stream, []).append(alarm)
+    for key, pieces in parts.items():
+        rows, values, capitals = map(np.concatenate, zip(*pieces, strict=True))
+        table = values.reshape(len(rows), -1)
+        paths = np.broadcast_to(capitals.reshape(len(rows), -1), table.shape)
+        names = traces[0].batch.columns or ["value"]
+        for name, data, capital in zip(names, table.T, paths.T, strict=True):
+            raised = [alarm for alarm in alarms.get(key, []) if alarm.column in (name, None)]
+            keys = ", ".join(f'"{part}"' for part in (key if isinstance(key, tuple) else [key]))
+            title = str(name) if key is None else f"{name}, stream {keys}"
+            yield Series(title, rows, data, capital, raised)
+
+
+def _shade(alarm: Alarm) -> str:
+    return DEPENDENCE if alarm.kind == "dependence" else ALARM
+
+
+def mark_alarms(panel: Any, axis: Axis, alarms: Sequence[Alarm], title: str) -> dict[str, Any]:
+    """Draw the alarms and the title, and return the legend's entries."""
+    marks = {}
+    for alarm in alarms[:MOST_MARKED]:
+        style = {"color": _shade(alarm), "linewidth": 1}
+        line = panel.axvline(axis.at(alarm.index), **style)
+        if alarm.kind == "dependence":
+            marks["dependence found"] = line
+            continue
+        marks["alarm"] = line
+        marks["estimated change"] = panel.axvline(axis.at(alarm.change), linestyle="--", **style)
+        span = axis.at(list(alarm.interval))
+        marks["its interval"] = panel.axvspan(*span, color=ALARM, alpha=0.15, linewidth=0)
+    lines = _name_alarms(panel, axis, alarms) if len(alarms) <= MOST_NAMED else 0
+    panel.set_title(caption(title), pad=6 + 10 * lines)
     return marks
 
 
-def _thinned(rows: Ints, values: Floats) -> tuple[Ints, Floats]:
-    """The lowest and highest value of each short run, which draws the same outline."""
-    if len(rows) <= MOST_POINTS:
-        return rows, values
-    starts = np.linspace(0, len(rows), MOST_POINTS // 2, endpoint=False).astype(np.int64)
-    ends = np.column_stack(
-        [np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)]
-    )
-    return rows[starts].repeat(2), ends.ravel()
+def _name_alarms(panel: Any, axis: Axis, alarms: Sequence[Alarm]) -> int:
+    """Write the kinds above the panel, each on the lowest line with room. Returns the lines."""
+    low, high = panel.get_xlim()
+    ends: list[float] = []
+    for alarm in alarms:
+        name, place = alarm.kind.replace("_", " "), axis.at(alarm.index)
+        width = 0.0085 * (len(name) + 1)  # as a share of the panel, in 8-point type
+        middle = (panel.convert_xunits(place) - low) / (high - low)
+        start = min(max(middle - width / 2, 0), 1 - width)
+        line = next((n for n, end in enumerate(ends) if end <= start), len(ends))
+        ends[line : line + 1] = [start + width]
+        where = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
+        panel.annotate(
+            name, (start + width / 2, 1), (0, 3 + 10 * line), color=_shade(alarm), size=8, **where
+        )
+    return len(ends)
+
+
+def draw_line(panel: Any, axis: Axis, rows: Ints, values: Floats, shade: str) -> None:
+    if len(rows) > MOST_POINTS:  # the lowest and highest of each short run draw the same outline
+        starts = np.linspace(0, len(rows), MOST_POINTS // 2, endpoint=False).astype(np.int64)
+        ends = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        rows, values = rows[starts].repeat(2), np.column_stack(ends).ravel()
+    panel.plot(axis.at(rows), values, color=shade, linewidth=0.8)

@@ -13,7 +13,7 @@ MARKERS = "osD^vP*X"
 Row = dict[str, Any]
 
 
-def draw_study(path: str | Path, runs: list[Row], summary: list[Row]) -> None:
+def draw_study(runs: list[Row], summary: list[Row], path: str | Path | None) -> Any:
     methods = list(dict.fromkeys(row["method"] for row in summary))
     scenarios = list(dict.fromkeys(row["scenario"] for row in summary))[:MOST_PANELS]
     with_delay = [row for row in summary if "delay" in row]
@@ -36,6 +36,7 @@ def draw_study(path: str | Path, runs: list[Row], summary: list[Row]) -> None:
             _delays(figure.add_subplot(down, across, count), with_delay, methods)
         if pairs := [(handle, name) for name, handle in handles.items()]:
             legend(figure, pairs, loc="outside lower center", ncols=min(across + 1, len(pairs)))
+    return figure
 
 
 def _style(method: str, methods: list[str]) -> dict[str, Any]:

@@ -1,37 +1,36 @@
 """Scores by class with the four decision regions, and the rates of each outcome over time."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from conformal_core.interfaces import AnytimeMeasure
 from conformal_core.plots.canvas import canvas, caption, colour, legend
-from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
 
 FIRST, SECOND, BOTH, NEITHER = colour(2), colour(0), colour(1), colour(7)
 MOST_CLASSES = 8
 
 
-def draw_tracks(path: Path, result: TrackResult, classifier: TrackClassifier) -> None:
+def draw_tracks(result: TrackResult, path: Any = None) -> Any:
     with canvas(path, 9, 6.6) as figure:
         top, bottom = figure.subfigures(2, height_ratios=[1.15, 1])
-        if classifier.thresholds is None:
+        if result.standing.thresholds is None:
             _set_sizes(top.subplots(), result)
         else:
-            draw_regions(top.subplots(), result, classifier)
-        _over_time(bottom, result, classifier)
+            draw_regions(top.subplots(), result)
+        _over_time(bottom, result)
+    return figure
 
 
-def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -> None:
+def draw_regions(panel: Any, result: TrackResult) -> None:
     """Figure 1 of the track paper, for two labels."""
     from matplotlib.patches import Patch
 
-    thresholds = classifier.thresholds
+    thresholds = result.standing.thresholds
     assert thresholds is not None
     a, b = thresholds
-    is_anytime = isinstance(classifier.measure, AnytimeMeasure)
+    is_anytime = isinstance(result.standing.measure, AnytimeMeasure)
     first, second = map(caption, result.labels)
     names = {FIRST: f"only {first}", SECOND: f"only {second}", BOTH: "both", NEITHER: "neither"}
     entries = [(Patch(color=shade, alpha=0.25, linewidth=0), name) for shade, name in names.items()]
@@ -45,9 +44,11 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
     if is_anytime:
         # Each label has evidence of its own, so the regions are quadrants.
         for shade, across, up in (
-            (FIRST, (-far, a), (-b, far)), (SECOND, (a, far), (-far, -b)),
-            (BOTH, (-far, a), (-far, -b)), (NEITHER, (a, far), (-b, far)),
-        ):  # fmt: skip
+            (FIRST, (-far, a), (-b, far)),
+            (SECOND, (a, far), (-far, -b)),
+            (BOTH, (-far, a), (-far, -b)),
+            (NEITHER, (a, far), (-b, far)),
+        ):
             panel.fill_between(across, *up, color=shade, alpha=0.15, linewidth=0)
         for column, (shade, name) in enumerate([(FIRST, first), (SECOND, second)]):
             points = scores[truth == column][-2000:].clip(-0.98 * far, 0.98 * far).T
@@ -79,6 +80,7 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
             panel.text(
                 limit, 0.97, f" {name} ", transform=panel.get_xaxis_transform(), ha=side, va="top"
             )
+        panel.set_ylim(0, 1.12 * panel.get_ylim()[1])  # keeps those names clear of the bars
         panel.set(xlabel=f"score for {second} against {first}", ylabel="tracks")
     which = " (later half of the tracks)" * is_anytime
     panel.set(xlim=(-far, far), title=f"Scores by class{which}, and the final decision regions")
@@ -86,13 +88,13 @@ def draw_regions(panel: Any, result: TrackResult, classifier: TrackClassifier) -
 
 
 def _set_sizes(panel: Any, result: TrackResult) -> None:
-    panel.bar(*np.unique(result.sets.sum(axis=1), return_counts=True), color=SECOND, width=0.7)
+    panel.bar(*np.unique(result.sizes, return_counts=True), color=SECOND, width=0.7)
     panel.set(xlabel="labels in the set", ylabel="tracks", title="Sizes of the sets")
     panel.xaxis.get_major_locator().set_params(integer=True)
 
 
-def _over_time(figure: Any, result: TrackResult, classifier: TrackClassifier) -> None:
-    sizes = result.sets.sum(axis=1)
+def _over_time(figure: Any, result: TrackResult) -> None:
+    sizes = result.sizes
     events = {"Error": result.errors, "Multi-label": sizes > 1, "Empty": sizes == 0}
     classes = {"all labelled": result.truth >= 0}
     if len(result.labels) <= MOST_CLASSES:
@@ -105,9 +107,9 @@ def _over_time(figure: Any, result: TrackResult, classifier: TrackClassifier) ->
             shade = colour([2, 0, 1, 3, 4, 5, 6, 7][number])
             (entries[title],) = panel.plot(np.flatnonzero(own), so_far, color=shade, linewidth=1.2)
         panel.set(title=f"{name} so far, %", xlabel="track")
-        top = max(panel.get_ylim()[1], 150 * max(classifier.epsilon.values()))
+        top = max(panel.get_ylim()[1], 150 * max(result.standing.config.epsilon.values()))
         panel.set_ylim(-0.03 * top, top)
-    for rate in set() if result.caveats else set(classifier.epsilon.values()):
+    for rate in set() if result.caveats else set(result.standing.config.epsilon.values()):
         entries["ε"] = panels[0].axhline(100 * rate, color="black", linestyle=":", linewidth=1)
     pairs = [(handle, name) for name, handle in entries.items()]
     legend(panels[-1], pairs, loc="upper left", bbox_to_anchor=(1, 1))

@@ -20,7 +20,9 @@ BOUNDS: dict[str, Callable[[float, float], bool]] = {
 
 def as_number(name: str, value: Any, whole: bool = False, **bounds: float) -> Any:
     """`value` as a finite float, or an int if `whole`, within the bounds."""
-    is_real = isinstance(value, abstract.Real) and not isinstance(value, bool)
+    is_real = type(value) in (int, float) or (
+        isinstance(value, abstract.Real) and not isinstance(value, bool)
+    )
     if (
         is_real
         and -1e308 < value < 1e308
@@ -47,6 +49,11 @@ def integer(default: Any = attrs.NOTHING, **bounds: float) -> Any:
         return int(whole)
 
     return _field(default, convert)
+
+
+def seed() -> Any:
+    """A whole number of any size, 0 by default."""
+    return _field(0, lambda name, value: as_number(name, value, True))
 
 
 def numbers(default: Any = attrs.NOTHING, **bounds: float) -> Any:

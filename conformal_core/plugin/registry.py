@@ -62,13 +62,15 @@ class Registry:
 
     def find(self, name: str, kind: str | None = None) -> Entry:
         """The one entry called `name` or `package.name`."""
-        of_kind = [entry for entry in self.entries.values() if kind in (None, entry.kind)]
-        found = [entry for entry in of_kind if name in (entry.name, entry.qualified)]
+        short = name.rpartition(".")[2]
+        alike = [entry for entry in self.entries.values() if entry.name in (name, short)]
+        found = [e for e in alike if kind in (None, e.kind) and name in (e.name, e.qualified)]
         if len(found) > 1:
             choices = " or ".join(f'"{entry.qualified}" ({entry.kind})' for entry in found)
             raise ConformalError(f'More than one plugin is named "{name}". Write {choices}.')
         if not found:
-            error = unknown(kind or "plugin", name, sorted({entry.name for entry in of_kind}))
+            names = {entry.name for entry in self.entries.values() if kind in (None, entry.kind)}
+            error = unknown(kind or "plugin", name, sorted(names))
             causes = (f" {source} failed to load: {why}" for source, why in self.failures.items())
             raise ConformalError(f"{error}{''.join(causes)}")
         return found[0]

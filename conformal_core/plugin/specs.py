@@ -44,7 +44,8 @@ def build(plugin: type, positional: list[Any], keywords: Mapping[str, Any]) -> A
     for key in keywords.keys() - known.parameters.keys():
         raise unknown(f"{name_of(plugin)} parameter", key, known.parameters)
     try:
-        known.bind(*positional, **keywords)
+        if positional or keywords or known.parameters:  # for a plainer message than a call gives
+            known.bind(*positional, **keywords)
         return plugin(*positional, **keywords)
     except Exception as error:
         raise ConformalError(f"{name_of(plugin)}: {(error.args or [error])[0]}") from error
@@ -84,17 +85,21 @@ def record(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as plain data: specs with all defaults, and the versions of their packages."""
 
     def plain(value: Any) -> Any:
+        if type(value) in (int, float, bool, str, type(None)):
+            return value
         if isinstance(value, list | tuple):
             return [plain(item) for item in value]
         if isinstance(value, dict):
             return {key: plain(item) for key, item in value.items()}
         return describe(value) if isinstance(value, Component) else value
 
-    entries = [registry().entry_of(type(plugin)) for plugin in within(settings)]
+    holders = [value for value in settings.values() if isinstance(value, Component | tuple | dict)]
+    entries = [registry().entry_of(type(plugin)) for plugin in within(holders)]
     versions = {entry.package: entry.version for entry in entries if entry}
     return {key: plain(value) for key, value in settings.items()} | {"versions": versions}
 
 
+@functools.lru_cache(256)
 def _parse(text: str) -> ast.expr:
     if len(text) > LONGEST:
         raise ConformalError(f"A spec may have at most {LONGEST:,} characters.")
@@ -104,6 +109,10 @@ def _parse(text: str) -> ast.expr:
         raise ConformalError(
             f"Cannot read the spec {text!r:.80}. Write name(key=value)."
         ) from error
+
+
+def _dotted(node: Any) -> str:
+    return str(node.id if isinstance(node, ast.Name) else f"{node.value.id}.{node.attr}")
 
 
 def _check_depth(depth: int) -> None:
@@ -123,9 +132,9 @@ def _from_node(node: ast.expr, kind: str | None, depth: int) -> Any:
         case ast.Name(word) if word in WORDS:
             return WORDS[word]
         case ast.Name() | ast.Attribute(ast.Name()):
-            return build(registry().find(ast.unparse(node), kind).plugin, [], {})
+            return build(registry().find(_dotted(node), kind).plugin, [], {})
         case ast.Call(ast.Name() | ast.Attribute(ast.Name()) as name, positional, keywords):
-            plugin = registry().find(ast.unparse(name), kind).plugin
+            plugin = registry().find(_dotted(name), kind).plugin
             named = {str(item.arg): _from_node(item.value, None, depth + 1) for item in keywords}
             if len(named) < len(keywords):
                 raise ConformalError(f"{name_of(plugin)}: a parameter is given twice.")

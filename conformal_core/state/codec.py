@@ -3,12 +3,14 @@
 import datetime
 import decimal
 import enum
+import importlib
 import inspect
 import math
 import uuid
 import zipfile
+import zoneinfo
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +27,39 @@ AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "time": (datetime.time, datetime.time.fromisoformat),
     "decimal": (decimal.Decimal, decimal.Decimal),
     "uuid": (uuid.UUID, uuid.UUID),
+    "zone": (zoneinfo.ZoneInfo, zoneinfo.ZoneInfo),
+}
+
+
+class Composite(NamedTuple):
+    """How to take a value apart, and to build it from those parts."""
+
+    parts: Callable[[Any], list[Any]]
+    build: Callable[..., Any]
+
+
+def _pandas() -> Any:
+    return importlib.import_module("pandas")
+
+
+def _interval(left: Any, right: Any, closed: str) -> Any:
+    return _pandas().Interval(*_pandas().Index([left, right]), closed)  # the ends in pandas' types
+
+
+# By the name of the type, so that pandas is imported only for a state that holds one of its own.
+AS_PARTS = {
+    "datetime.timedelta": Composite(
+        lambda span: [span.days, span.seconds, span.microseconds], datetime.timedelta
+    ),
+    "datetime.timezone": Composite(lambda zone: [zone.utcoffset(None)], datetime.timezone),
+    "pandas.Timedelta": Composite(
+        lambda span: [span.isoformat()], lambda text: _pandas().Timedelta(text)
+    ),
+    "pandas.Period": Composite(
+        lambda period: [period.ordinal, period.freqstr],
+        lambda ordinal, frequency: _pandas().Period(ordinal=ordinal, freq=frequency),
+    ),
+    "pandas.Interval": Composite(lambda band: [band.left, band.right, band.closed], _interval),
 }
 
 
@@ -49,7 +84,7 @@ class Encoder:
             return {"$": "dict", "items": self.encode([list(pair) for pair in value.items()])}
         if isinstance(value, bytes):
             return {"$": "bytes", "text": value.hex()}
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biufmM":
             self.arrays.append(stored := value.astype(value.dtype.newbyteorder("<"), copy=False))
             number = len(self.arrays) - 1
             return {"$": "array", "number": number, "dtype": stored.dtype.str, "shape": value.shape}
@@ -57,6 +92,9 @@ class Encoder:
             parameters = self.encode(specs.parameters_of(value))
             described = {"name": entry.qualified, "kind": entry.kind, "version": entry.version}
             return {"$": "plugin", **described, "parameters": parameters}
+        tag = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+        if tag in AS_PARTS:
+            return {"$": tag, "parts": self.encode(AS_PARTS[tag].parts(value))}
         for tag, (known, _) in AS_TEXT.items():
             if isinstance(value, known):
                 return {"$": tag, "text": str(value)}
@@ -106,6 +144,8 @@ class Decoder:
                         "others in their first order: load(path, models=[...])."
                     )
                 return alike[number]
+            case {"$": tag, "parts": parts}:
+                return AS_PARTS[tag].build(*self.decode(parts))
             case {"$": tag, "text": text}:
                 return AS_TEXT[tag][1](text)
             case dict():

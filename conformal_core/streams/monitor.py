@@ -1,348 +1,299 @@
-"""Monitor a stream with a conformal test martingale."""
+"""Monitor streams with conformal test martingales."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from conformal_core.data import inputs
 from conformal_core.data.batch import Tracks, width_of
-from conformal_core.inference import martingale as capital
-from conformal_core.inference.ranks import random_key
-from conformal_core.interfaces import (
-    BettingFunction,
-    NonconformityMeasure,
-    Setting,
-    Taxonomy,
-    learns,
-)
+from conformal_core.data.frames import library_of
+from conformal_core.data.observations import Observations, Roles, read_observations
+from conformal_core.data.schema import Schema
+from conformal_core.data.times import from_objects
+from conformal_core.inference.draws import random_key
+from conformal_core.inference.martingale import LOG10_E
+from conformal_core.interfaces import NonconformityMeasure, learns
 from conformal_core.plugin import specs
-from conformal_core.plugin.parameters import as_number
-from conformal_core.plugin.specs import Spec, resolve
-from conformal_core.state import archive
-from conformal_core.streams import saving
-from conformal_core.streams.heuristics.diagnosis import DOUBT
+from conformal_core.plugin.settings import constructed_from, no_effect
+from conformal_core.progress_bar import pieces
+from conformal_core.state.archive import Saveable
+from conformal_core.state.validation import count, require
+from conformal_core.streams import keyed
+from conformal_core.streams.pipeline import Pipeline, StreamState
 from conformal_core.streams.results import Alarm, Trace
-from conformal_core.streams.step import Game, Lane
-from conformal_core.types import ConformalError, Floats, Ints, State, blame, checked, unknown
+from conformal_core.streams.settings import MonitorSettings
+from conformal_core.types import ConformalError, Floats, blame
 
-SMALLEST_BLOCK, LARGEST_BLOCK = 256, 2**13
-LANE_KEYS = 2**44  # each lane draws its smoothing from a range of keys this long
 NUMBERS = (float, int, np.floating, np.integer)
-ONE_CATEGORY = np.zeros(1, np.int64)
+ROWS_A_TICK = 2**17  # of a progress bar
 
 
-def _is_finite(number: Any) -> bool:
-    return bool(abs(number) < 10**308) if type(number) is int else math.isfinite(number)
+@attrs.frozen(eq=False)
+class _Setup:
+    """What the first rows settle."""
+
+    pipeline: Pipeline
+    schema: Schema | None
+    record: dict[str, Any]  # the settings as plain data
+    width: int
 
 
-class _Run(NamedTuple):
-    lane: Lane
-    taken: int
-    alarms: list[Alarm]
-    changed: bool
+class Monitor(Saveable):
+    """Bet against exchangeability, and raise an alarm when the capital is too large for chance."""
 
+    @constructed_from(MonitorSettings)
+    def __init__(self, config: MonitorSettings) -> None:
+        super().__init__()
+        schema = None
+        if config.train is not None:
+            config, schema = _trained(config)
+        if config.likelihoods and not config.reads("likelihoods"):
+            raise no_effect("likelihoods", 'Leave them out, or use the measure "likelihood_ratio".')
+        self._setup = _set_up(config, schema)
+        self._streams: dict[Any, StreamState] = {}  # by key, which is None for the only stream
+        self._rows = 0
 
-class Monitor(archive.Saveable):
-    """Bet against exchangeability, and raise an alarm when the capital is too large for chance.
+    @property
+    def config(self) -> MonitorSettings:
+        return self._setup.pipeline.config
 
-    Args:
-        measure: how an observation is scored.
-        betting: how to bet on the p-values.
-        level: the chance of ever raising a false alarm between two restarts.
-        seed: selects the smoothing of ties.
-        likelihoods: (before, after), for a measure or a bet that needs them.
-        restart: start afresh after each alarm. Otherwise only the first alarm is raised.
-        taxonomy: rank within categories, such as "group" or "label".
-        mean_time_between_false_alarms: in observations. It takes the place of `level`.
-        rule: "shiryaev_roberts" (the default) or "cusum", for that mean time.
-        decorrelate: on finding serial dependence, report it once and go on with residuals.
-        memory: the most scores kept for each column. At that size a random eighth is kept.
-        train: data set apart, for a measure that must be fitted.
-    """
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The resolved specs, the seed and the plugins' versions."""
+        return self._setup.record
 
-    def __init__(
-        self,
-        measure: Spec = "value",
-        betting: Spec = "universal",
-        level: float = 0.01,
-        seed: int = 0,
-        likelihoods: Sequence[Spec] | None = None,
-        restart: bool = True,
-        *,
-        taxonomy: Spec | None = None,
-        mean_time_between_false_alarms: float | None = None,
-        rule: str | None = None,
-        decorrelate: bool = True,
-        memory: int = 2**20,
-        train: Any = None,
-    ) -> None:
-        self.likelihoods = capital.before_and_after(likelihoods)
-        self.measure: NonconformityMeasure = resolve(measure, "measure")
-        inputs.check_accepts(self.measure, "values", "vectors")
-        if train is not None:
-            self.measure = self._fitted(
-                reference := inputs.as_floats(train, "train, position {}".format)
-            )
-        self.taxonomy: Taxonomy | None = None if taxonomy is None else resolve(taxonomy, "taxonomy")
-        self.level: float = as_number("level", level, above=0, below=1)
-        self.seed: int = as_number("seed", seed, whole=True)
-        self.restart = bool(restart)
-        self.mean_time: float | None = None
-        if (mean_time := mean_time_between_false_alarms) is not None:
-            self.mean_time = as_number("mean_time_between_false_alarms", mean_time, above=1)
-        self.rule = rule or ("ville" if mean_time is None else "shiryaev_roberts")
-        if self.rule not in capital.RULES:
-            raise unknown("rule", rule, capital.RULES)
-        if (self.rule == "ville") != (mean_time is None):
-            raise ConformalError(
-                "mean_time_between_false_alarms goes with the rule cusum or shiryaev_roberts, "
-                "and level with ville."
-            )
-        bettor = resolve(betting, "betting")
-        self._game = Game(
-            bettor,
-            self._opening(bettor, 1),
-            capital.RULES.index(self.rule),
-            as_number("memory", memory, whole=True, at_least=64),
-            bool(decorrelate),
-        )
-        self.settings = specs.record(self.arguments())
-        self._key = random_key(self.seed, "stream")
-        self._codes: dict[Any, int] = {}
-        # Observations seen, columns, lanes and the log threshold: replaced together or not at all.
-        self._now: tuple[int, tuple[Any, ...], list[Lane], float] = (0, (), [], math.inf)
-        if train is not None:  # later batches must have the same columns
-            self._now = self._ready(reference, getattr(train, "columns", None))
+    @property
+    def measure(self) -> NonconformityMeasure:
+        """The measure in use, as fitted to any training data."""
+        return self.config.measure  # type: ignore[no-any-return]
+
+    @property
+    def rows(self) -> int:
+        """How many rows the monitor has been given, with those that it left out."""
+        return self._rows
 
     @property
     def observations(self) -> int:
         """How many observations the monitor has taken."""
-        return self._now[0]
+        with self._lock:
+            return sum(stream.observations for stream in self._streams.values())
+
+    @property
+    def streams(self) -> list[Any]:
+        """The keys of the streams, where rows came with `by`."""
+        with self._lock:
+            return [key for key in self._streams if key is not None]
 
     @property
     def categories(self) -> list[Any]:
         """The taxonomy's categories that have occurred."""
-        return list(self._codes)
+        with self._lock:
+            return list(
+                {name: 0 for one in self._streams.values() for name in one.categories.names}
+            )
 
     @property
     def log10_martingale(self) -> float:
-        """The current capital; the largest, where several columns are watched."""
-        return max((lane.capital for lane in self._now[2]), default=0.0) * capital.LOG10_E
+        """The current capital; the largest, where several columns or streams are watched."""
+        with self._lock:
+            columns = [column for stream in self._streams.values() for column in stream.columns]
+        return max((column.capital.log_value for column in columns), default=0.0) * LOG10_E
+
+    def __repr__(self) -> str:
+        streams = f", {len(self.streams):,} streams" if self.streams else ""
+        return f"<Monitor: {self.observations:,} observations{streams}>"
 
     def run(
-        self, values: Any, labels: Any = None, *, groups: Any = None, columns: Any = None
+        self,
+        values: Any,
+        labels: Any = None,
+        *,
+        groups: Any = None,
+        columns: Any = None,
+        times: Any = None,
+        by: Any = None,
+        progress: bool = False,
     ) -> Trace:
         """Take a batch, continuing from earlier calls. After an error none of it is taken.
 
+        With a data frame, `labels`, `groups`, `times` and `by` may each name a column.
+
         Args:
-            values: numbers, or rows with one column for each stream or feature.
+            values: numbers, or rows with one column for each series or feature.
             labels: the label or response observed with each, for a measure or taxonomy.
-            groups: each observation's group, for a taxonomy.
-            columns: names for the columns, where `values` is not a data frame.
+            groups: each observation's group, within which it is ranked.
+            columns: a data frame's columns to watch, or names for the columns of an array.
+            times: each row's time. By default a frame's column of dates, or its time index.
+            by: each row's key, or several columns' names. Each key is a stream of its own.
+            progress: show a bar on a terminal or in a notebook.
         """
-        names = getattr(values, "columns", None) if columns is None else columns
-        floats = inputs.as_floats(values)
-        if not len(floats):
-            return Trace(np.empty(floats.shape), np.empty(floats.shape), [], self.settings)
-        seen, names, lanes, threshold = self._ready(floats, names)
-        scores, categories = self._score(floats, labels, groups, len(lanes))
-        output = np.empty((len(lanes), 2, len(floats)))
-        alarms: list[Alarm] = []
-        done, block = 0, SMALLEST_BLOCK
+        roles = Roles(labels, groups, times, by)
+        batch = read_observations(values, roles, columns, self.config.skip_missing)
+        with self._lock:
+            return self._run(batch, library_of(values), progress)
 
-        def advance(number: int, stop: int) -> _Run:
-            return self._advance(
-                lanes[number], number, scores[number], categories,
-                seen, range(done, stop), threshold, output[number],
-            )  # fmt: skip
+    def update(
+        self,
+        value: Any,
+        label: Any = None,
+        *,
+        group: Any = None,
+        time: Any = None,
+        stream: Any = None,
+    ) -> Alarm | None:
+        """Take one observation, a number or a row, and return its alarm if it raises one.
 
-        while done < len(floats):
-            # A change in one lane ends the block for all, so blocks start small and double.
-            stop = min(done + block, len(floats)) if len(lanes) > 1 else len(floats)
-            runs = [advance(number, stop) for number in range(len(lanes))]
-            stop = done + min(run.taken for run in runs)
-            runs = [r if done + r.taken == stop else advance(n, stop) for n, r in enumerate(runs)]
-            lanes, threshold, raised = self._settle(runs, names, threshold)
-            alarms += raised
-            done, block = stop, SMALLEST_BLOCK if any(run.changed for run in runs) else 2 * block
-        p_values, path = output[0] if len(lanes) == 1 else output.transpose(1, 2, 0)
-        trace = Trace(p_values, path, alarms, self.settings)
-        self._now = (seen + done, names, lanes, threshold)
+        `stream` is its key, as `by` gives it to `run`.
+        """
+        with self._lock:
+            state, setup = self._streams.get(stream), self._setup
+            config, has_tags = setup.pipeline.config, label is not None or group is not None
+            if type(value) is float and value - value == 0 and setup.width == 1:
+                values: Any = np.empty(1)
+                values[0] = value
+            else:
+                values = _as_row(value, setup.width)
+            if state is None or values is None or (has_tags and config.skip_missing):
+                return self._update_as_batch(value, Roles(label, group, time, stream))
+            track = Tracks(values, None, config.likelihoods)
+            if has_tags:
+                config.check_reads(label, group)
+                track.labels = inputs.as_tags(None if label is None else [label], 1, "labels")
+                track.groups = inputs.as_tags(None if group is None else [group], 1, "groups")
+            times = None if time is None else from_objects([time])
+            state, alarms = setup.pipeline.update(state, track, self._rows, times)
+            self._streams[stream], self._rows = state, self._rows + 1
+        return attrs.evolve(_foremost(alarms), stream=stream) if alarms else None
+
+    def _update_as_batch(self, value: Any, roles: Roles) -> Alarm | None:
+        is_named = isinstance(value, Mapping) or hasattr(value, "keys")
+        table = {name: [value[name]] for name in list(value.keys())} if is_named else [value]
+        listed = Roles(*(None if role is None else np.fromiter([role], object) for role in roles))
+        batch = read_observations(table, listed, None, self.config.skip_missing)
+        alarms = self._run(batch, None, False).alarms
+        return _foremost(alarms) if alarms else None
+
+    def _run(self, batch: Observations, library: str | None, progress: bool) -> Trace:
+        setup, total = self._setup, len(batch.values)
+        if total:
+            setup = self._setup_for(batch)
+            assert setup.schema is not None
+            batch = batch._replace(values=setup.schema.arrange(batch.values, batch.columns))
+        pipeline, config = setup.pipeline, setup.pipeline.config
+        changed: dict[Any, StreamState] = {}
+        alarms, results = [], []
+        for part in pieces(total, ROWS_A_TICK, "Monitoring", progress):
+            for key, own in keyed.split(batch, part):
+                state = changed.get(key) or self._streams.get(key)
+                state = state or pipeline.start(keyed.seed_of(config.seed, key))
+                tags = (
+                    None if tags is None else tags[own] for tags in (batch.labels, batch.groups)
+                )
+                tracks = Tracks(batch.values[own], None, config.likelihoods, *tags)
+                rows = (
+                    range(self._rows, self._rows + total)[own]
+                    if isinstance(own, slice)
+                    else own + self._rows
+                )
+                run = pipeline.run(state, tracks, rows, batch.times and batch.times.select(own))
+                changed[key] = run.stream
+                alarms += [attrs.evolve(alarm, stream=key) for alarm in run.alarms]
+                results.append((own, run))
+        names = setup.schema.columns if setup.schema else ()
+        shape = total, len(pipeline.names) if setup.schema else width_of(batch.values)
+        trace = Trace(
+            p_values=keyed.gather([(own, run.p_values) for own, run in results], *shape),
+            log10_martingale=keyed.gather([(own, run.path) for own, run in results], *shape),
+            alarms=sorted(alarms, key=lambda alarm: alarm.index),
+            settings=setup.record,
+            first_row=self._rows,
+            batch=batch._replace(columns=batch.columns if len(names) == 1 else names),
+            threshold=None if config.is_renewing else config.threshold(len(pipeline.names)),
+            library=library,
+        )
+        self._streams |= changed
+        self._setup, self._rows = setup, self._rows + total
         return trace
 
-    def update(self, value: Any, label: Any = None, *, group: Any = None) -> Alarm | None:
-        """Take one observation, a number or a row, and return its alarm if it raises one."""
-        seen, names, lanes, threshold = self._now
-        labels, groups = None if label is None else [label], None if group is None else [group]
-        if len(names) != 1 or not isinstance(value, NUMBERS) or not _is_finite(value):
-            columns = list(value.keys()) if hasattr(value, "keys") else None
-            row = value if columns is None else [value[name] for name in columns]
-            alarms = self.run([row], labels, groups=groups, columns=columns).alarms
-            return min(alarms, key=lambda alarm: alarm.kind == "dependence", default=None)
-        # One number needs no blocks.
-        (scores,), categories = self._score(np.array((value,), np.float64), labels, groups, 1)
-        lane, _, _, crossed = self._game.step(
-            lanes[0], scores, categories, len(self._codes) or 1, self._key + seen, threshold
-        )
-        lanes, alarms = [lane], []
-        if crossed:
-            lanes, threshold, alarms = self._settle([self._react(lane, 0, seen)], names, threshold)
-        self._now = (seen + 1, names, lanes, threshold)
-        return alarms[0] if alarms else None
+    def _setup_for(self, batch: Observations) -> _Setup:
+        """The current setup, or the first one, if the batch suits it."""
+        setup, config = self._setup, self.config
+        if not self._streams:
+            config = config.for_input(batch.labels is not None, batch.groups is not None)
+            schema = setup.schema or Schema.of(batch.values, batch.columns)
+            setup = _set_up(config, schema, setup)
+        elif (batch.keys is None) != (None in self._streams):
+            had = "with" if batch.keys is None else "without"
+            raise ConformalError(f"Earlier rows came {had} keys (by), so these must too.")
+        config.check_reads(batch.labels, batch.groups)
+        return setup
 
-    def successor(self) -> "Monitor":
-        """A cheap twin to go on with. Only one of the two may be used afterwards."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def _fitted(self, values: Floats) -> NonconformityMeasure:
-        try:
-            if not learns(self.measure):
-                raise ConformalError("it has nothing to fit, so it takes no training data.")
-            tracks = Tracks(values, None, self.likelihoods)
-            return self.measure.fit(tracks, np.zeros(len(values), np.int64))
-        except Exception as error:
-            raise blame(self.measure, error) from error
-
-    def _ready(self, values: Floats, given: Any) -> tuple[int, tuple[Any, ...], list[Lane], float]:
-        """The current state, or the first one, if these columns suit it."""
-        width = width_of(values)
-        is_named = given is not None and width > 1
-        names = tuple(inputs.as_list(given, width, "column names") if is_named else range(width))
-        _, known, lanes, _ = self._now
-        if lanes:
-            if len(known) != width or (is_named and known not in (names, tuple(range(width)))):
-                raise ConformalError(f"Expected the columns {list(known)}, not {list(names)}.")
-            return self._now
-        count = 1 if "vectors" in self.measure.accepts else width
-        self._game = attrs.evolve(self._game, opening=self._opening(self._game.betting, count))
-        return 0, names, [self._game.open() for _ in range(count)], math.log(self._threshold(count))
-
-    def _threshold(self, lanes: int) -> float:
-        # Lanes have separate filtrations, so they split the level. For a mean time that union
-        # bound loses a further factor of two.
-        return lanes * (
-            1 / self.level if self.mean_time is None else self.mean_time * min(lanes, 2)
-        )
-
-    def _opening(self, betting: BettingFunction, lanes: int) -> State:
-        renewing = self.mean_time is not None
-        goal = math.inf if renewing else self._threshold(lanes)
-        return capital.opening(betting, Setting(self.measure, self.likelihoods, renewing, goal))
-
-    def _score(
-        self, values: Floats, labels: Any, groups: Any, lanes: int
-    ) -> tuple[list[Floats], Ints]:
-        count = len(values)
-        if labels is not None or groups is not None:
-            if groups is not None and self.taxonomy is None:
-                raise ConformalError('Groups need a taxonomy: pass taxonomy="group".')
-            labels = inputs.as_tags(labels, count, "labels")
-            groups = inputs.as_tags(groups, count, "groups")
-        tracks = Tracks(values, None, self.likelihoods, labels, groups)
-        try:
-            if lanes == 1:
-                scores = [checked(self.measure.score(tracks, 0), count)]
-            else:
-                columns = (Tracks(x, None, self.likelihoods, labels, groups) for x in values.T)
-                scores = [checked(self.measure.score(column, 0), count) for column in columns]
-        except Exception as error:
-            raise blame(self.measure, error) from error
-        if self.taxonomy is None:
-            return scores, ONE_CATEGORY if count == 1 else np.zeros(count, np.int64)
-        return scores, inputs.categorize(self.taxonomy, tracks, labels, self._codes)
-
-    def _advance(
-        self, lane: Lane, number: int, scores: Floats, categories: Ints,
-        seen: int, rows: range, threshold: float, output: Floats,
-    ) -> _Run:  # fmt: skip
-        """Run one lane over `rows` of a batch, or up to its first change."""
-        done, block, changed = rows.start, SMALLEST_BLOCK, False
-        alarms: list[Alarm] = []
-        while done < rows.stop and not changed:
-            # Work past a crossing is wasted, so blocks start small and double.
-            stop = min(rows.stop, done + block, done + lane.room)
-            lane, p_values, path, crossed = self._game.step(
-                lane, scores[done:stop], categories[done:stop], len(self._codes) or 1,
-                self._key + number * LANE_KEYS + seen + done, threshold,
-                min(lane.room, len(scores) - done),
-            )  # fmt: skip
-            stop = done + len(p_values)
-            output[0, done:stop], output[1, done:stop] = p_values, path
-            done, block = stop, SMALLEST_BLOCK if crossed else min(2 * block, LARGEST_BLOCK)
-            if crossed:
-                lane, _, raised, changed = self._react(lane, number, seen + done - 1)
-                alarms += raised
-        return _Run(lane, done - rows.start, alarms, changed)
-
-    def _react(self, lane: Lane, number: int, index: int) -> _Run:
-        """Explain a crossing. Dependence is dealt with here; a change is left to `_settle`."""
-        change, first, last, kind = self._game.explain(lane, self._key - index)
-        if kind == DOUBT:
-            return _Run(self._game.wait(lane), 1, [], False)
-        named = self.measure.interpret(kind, self.likelihoods)
-        alarm = Alarm(index, index + change, (index + first, index + last), named, number)
-        if kind != "dependence" or not (self.restart and self._game.decorrelate):
-            return _Run(lane, 1, [alarm], True)
-        alarms = [alarm] if lane.whitener is None else []
-        return _Run(
-            self._game.go_on_with_residuals(lane, 1 - change, self._key + index + 1),
-            1,
-            alarms,
-            False,
-        )
-
-    def _settle(
-        self, runs: list[_Run], names: tuple[Any, ...], threshold: float
-    ) -> tuple[list[Lane], float, list[Alarm]]:
-        """Restart every lane if one found a change. The strongest gives the only alarm for it."""
-        lanes = [run.lane for run in runs]
-        alarms = [alarm for run in runs for alarm in run.alarms[: len(run.alarms) - run.changed]]
-        alarms.sort(key=lambda alarm: alarm.index)
-        if changed := [run for run in runs if run.changed]:
-            alarms.append(max(changed, key=lambda run: run.lane.statistic).alarms[-1])
-            if self.restart:
-                lanes = [self._game.open(lane.whitener, restarted=True) for lane in lanes]
-            else:
-                threshold = math.inf
-        columns = names if len(lanes) > 1 else [None]
-        return lanes, threshold, [attrs.evolve(a, column=columns[a.column]) for a in alarms]
-
-    def arguments(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Any]:
+        pipeline, schema = self._setup.pipeline, self._setup.schema
         return {
-            "measure": self.measure,
-            "betting": self._game.betting,
-            "level": self.level,
-            "seed": self.seed,
-            "likelihoods": self.likelihoods,
-            "restart": self.restart,
-            "taxonomy": self.taxonomy,
-            "mean_time_between_false_alarms": self.mean_time,
-            "rule": self.rule,
-            "decorrelate": self._game.decorrelate,
-            "memory": self._game.memory,
+            "rows": self._rows,
+            "schema": schema and schema.saved(),
+            "streams": {key: pipeline.saved(stream) for key, stream in self._streams.items()},
         }
 
-    def progress(self) -> dict[str, Any]:
-        seen, names, lanes, threshold = self._now
-        return {
-            "observations": seen,
-            "columns": names,
-            "log_threshold": threshold,
-            "categories": list(self._codes),
-            "lanes": [saving.pack(lane, self._game) for lane in lanes],
+    def restore(self, saved: dict[str, Any]) -> Self:
+        setup = _set_up(self.config, Schema.restored(saved["schema"]), self._setup)
+        require(setup.schema.columns if setup.schema else not saved["streams"], "columns")
+        streams = {
+            key: setup.pipeline.restored(stream, keyed.seed_of(self.config.seed, key))
+            for key, stream in saved["streams"].items()
         }
-
-    def resume(self, progress: dict[str, Any]) -> Self:
-        self._codes = {category: code for code, category in enumerate(progress["categories"])}
-        names, saved = tuple(progress["columns"]), progress["lanes"]
-        fresh = self._ready(np.empty((0, len(names))), names)[2] if names else []
-        archive.require(len(saved) == len(fresh), "lanes")
-        lanes = [saving.unpack(lane, self._game, len(self._codes)) for lane in saved]
-        seen = archive.count(progress["observations"])
-        self._now = (seen, names, lanes, float(progress["log_threshold"]))
+        self._setup, self._streams, self._rows = setup, streams, count(saved["rows"])
         return self
+
+
+def _set_up(config: MonitorSettings, schema: Schema | None, last: _Setup | None = None) -> _Setup:
+    """`last` is used again where it can be, since a bet may be slow to start."""
+    width = len(schema.columns) if schema else 0
+    is_single = width == 1 or "vectors" in config.measure.accepts
+    columns = (None,) if schema is None or is_single else schema.columns
+    if last and last.pipeline.config is config and last.pipeline.names == columns:
+        return _Setup(last.pipeline, schema, last.record, width)
+    return _Setup(Pipeline(config, columns), schema, specs.record(config.arguments()), width)
+
+
+def _trained(config: MonitorSettings) -> tuple[MonitorSettings, Schema]:
+    try:
+        batch = read_observations(config.train, Roles(), None, config.skip_missing)
+    except ConformalError as error:
+        raise ConformalError(f"train, {error}") from error
+    values = batch.values[~batch.is_skipped] if batch.missing else batch.values
+    try:
+        if not learns(config.measure):
+            raise ConformalError("it has nothing to fit, so it takes no training data.")
+        tracks = Tracks(values, None, config.likelihoods)
+        tracks.feature_names, tracks.seed = (
+            batch.columns,
+            random_key(config.seed, "fitting") % 2**32,
+        )
+        fitted = config.measure.fit(tracks, np.zeros(len(values), np.int64))
+    except Exception as error:
+        raise blame(config.measure, error) from error
+    return attrs.evolve(config, measure=fitted, train=None), Schema.of(values, batch.columns)
+
+
+def _as_row(value: Any, width: int) -> Floats | None:
+    """A batch of one, if the value is plainly a finite number or a row of `width` of them."""
+    if isinstance(value, NUMBERS):
+        is_finite = abs(value) < 10**308 if type(value) is int else math.isfinite(value)
+        return np.array((value,), np.float64) if is_finite and width == 1 else None
+    if type(value) not in (list, tuple, np.ndarray) or width == 1:
+        return None
+    try:
+        row = inputs.as_floats([value])
+    except ConformalError:
+        return None
+    return row if row.shape == (1, width) else None
+
+
+def _foremost(alarms: list[Alarm]) -> Alarm:
+    """Of one row's alarms, a change comes before a notice."""
+    return min(alarms, key=lambda alarm: alarm.kind == "dependence")

@@ -8,19 +8,21 @@ from typing import Any
 
 import attrs
 
+from conformal_core.data.frames import make_frame
 from conformal_core.files import writing
+from conformal_core.plugin.settings import no_effect
 from conformal_core.progress_bar import progress
 from conformal_core.study import workers
 from conformal_core.study.cache import fingerprint, open_cache
 from conformal_core.study.plan import Plan, read_plan
 from conformal_core.study.runs import Row
 from conformal_core.study.summary import Table, plain, summarize, tables
-from conformal_core.types import ConformalError
+from conformal_core.types import ConformalError, counted
 
 FORMATS = (".csv", ".json", ".md", ".tex")
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class Comparison:
     """A finished study.
 
@@ -82,11 +84,25 @@ class Comparison:
             text = "\n".join(render(table.cells, table.caption) for table in self.tables())
         writing.write(Path(path), text)
 
-    def plot(self, path: str | Path) -> None:
-        """Draw capital paths and delays for streams, or ambiguity against cost for tracks."""
+    def to_frame(self, library: str = "polars") -> Any:
+        """`rows`, as a "polars" or a "pandas" frame."""
+        rows = self.rows
+        return make_frame({name: [row[name] for row in rows] for name in rows[0]}, library)
+
+    def plot(self, path: str | Path | None = None) -> Any:
+        """A matplotlib figure, also saved to any `path`.
+
+        It has capital paths and delays for streams, or ambiguity against cost for tracks.
+        """
         from conformal_core.plots.study import draw_study
 
-        draw_study(path, [run for run in self._runs if "failure" not in run], self.summary)
+        return draw_study([run for run in self._runs if "failure" not in run], self.summary, path)
+
+    def __repr__(self) -> str:
+        names = "scenario", "method", "seed"
+        parts = [counted(len({run[name] for run in self._runs}), name) for name in names]
+        parts += [counted(len(self.failures), "failure")] * bool(self.failures)
+        return f"<Comparison: {', '.join(parts)}>"
 
 
 def check_format(path: Path) -> str:
@@ -114,6 +130,8 @@ def compare(
     """
     import joblib
 
+    if jobs and scheduler:
+        raise no_effect("jobs", "A scheduler's own workers do the runs.")
     plan = study if isinstance(study, Plan) else read_plan(study, quick)
     jobs = jobs or joblib.cpu_count()
     keys = [fingerprint(cell) for cell in plan.cells]
@@ -137,8 +155,9 @@ def compare(
     runs = [
         {"scenario": cell.scenario_name, "method": cell.method_name, "seed": seed}
         | {f"grid:{key}": value for key, value in cell.grid.items()}
-        | rows[seed] | {"_grid": cell.grid}
+        | rows[seed]
+        | {"_grid": cell.grid}
         for cell, rows in zip(plan.cells, found, strict=True)
         for seed in plan.seeds
-    ]  # fmt: skip
+    ]
     return Comparison(plan, runs, len(runs) - sum(map(len, missing)))

@@ -10,9 +10,6 @@ from conformal_core.data.batch import Tracks
 from conformal_core.data.inputs import as_floats
 from conformal_core.plugin import specs
 from conformal_core.plugin.parameters import as_number
-from conformal_core.tracks.classifier import TrackClassifier
-from conformal_core.tracks.scoring import true_scores
-from conformal_core.types import Bools, Ints
 
 
 class Estimate(NamedTuple):
@@ -33,15 +30,6 @@ def estimate(values: Sequence[float], confidence: float = 0.95) -> Estimate:
     )
 
 
-def wilson(events: int, trials: int, z: float = 1.96) -> tuple[float, float]:
-    """Wilson's interval for a rate; 95% by default."""
-    centre = events + z * z / 2
-    reach = z * math.sqrt(events * (trials - events) / trials + z * z / 4)
-    return max((centre - reach) / (trials + z * z), 0.0), min(
-        (centre + reach) / (trials + z * z), 1.0
-    )
-
-
 def likelihood_ratio_benchmark(
     values: Any, before: specs.Spec, after: specs.Spec, change: int
 ) -> float:
@@ -57,15 +45,3 @@ def likelihood_ratio_benchmark(
     share = change / len(floats)
     blend = np.logaddexp(math.log(share) + first, math.log1p(-share) + second)
     return float(first[:change].sum() + second[change:].sum() - blend.sum()) / math.log(10)
-
-
-def sprt_errors(
-    classifier: TrackClassifier, tracks: Tracks, truth: Ints
-) -> tuple[Bools, list[float]]:
-    """Where Wald's test alone decides wrongly, and the two rates that it promises."""
-    given = specs.parameters_of(classifier.measure)
-    rates = {name: given[name] for name in ("alpha", "beta") if name in given}
-    test = specs.component("conformal_core.s_tau", **rates if len(rates) == 2 else {})
-    laws = tuple(classifier.likelihoods.values())
-    against, decided = true_scores(test, Tracks(tracks.values, tracks.offsets, laws), truth)
-    return decided & (against > 0), [test.alpha, test.beta]

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from conformal_core.plugin.parameters import as_number
 from conformal_core.plugin.specs import describe, resolve
+from conformal_core.streams.settings import MonitorSettings
 from conformal_core.study import runs, scenarios
 from conformal_core.study.scenarios import Scenario
+from conformal_core.tracks.settings import ClassifierSettings
 from conformal_core.types import ConformalError, unknown
 
 KEYS = [
@@ -34,8 +36,12 @@ KINDS = (
     scenarios.SimulatedTracks,
     scenarios.TrackFile,
 )
-STREAM_KEYS = ["measure", "betting", "level", "mean_time_between_false_alarms", "rule", "memory"]
-TRACK_KEYS = ["measure", "taxonomy", "epsilon", "p_value"]
+# A study sets these itself, or has nothing for them to act on.
+UNUSED = {"likelihoods", "seed", "train", "restart", "skip_missing", "audit", "max_pending"}
+STREAM_KEYS, TRACK_KEYS = (
+    [name for name in settings.declarations() if name not in UNUSED]
+    for settings in (MonitorSettings, ClassifierSettings)
+)
 MOST_RUNS = 10**6
 Table = dict[str, Any]
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from conformal_core.interfaces import learns
 from conformal_core.streams.monitor import Monitor
-from conformal_core.study.metrics import likelihood_ratio_benchmark, sprt_errors
+from conformal_core.streams.settings import MonitorSettings
+from conformal_core.study.metrics import likelihood_ratio_benchmark
 from conformal_core.study.scenarios import Scenario, SimulatedTracks, StreamFile, Streams, TrackFile
 from conformal_core.tracks.classifier import TrackClassifier
+from conformal_core.tracks.settings import ClassifierSettings
 
 STREAM_METRICS = [
     "log10_capital",
@@ -38,9 +40,9 @@ Row = dict[str, Any]
 def check_settings(scenario: Scenario, settings: Row) -> None:
     """Raise for settings that no run could use. A bet is not started, since that may be slow."""
     if isinstance(scenario, Streams):
-        Monitor(**{key: value for key, value in settings.items() if key != "betting"})
+        MonitorSettings(**settings)
     else:
-        TrackClassifier(scenario.likelihoods, **settings)
+        ClassifierSettings(scenario.likelihoods, **settings)
 
 
 def run_batch(scenario: Scenario, settings: Row, seeds: Sequence[int]) -> list[Row]:
@@ -61,14 +63,23 @@ def _run_stream(scenario: Streams, settings: Row, seed: int, is_first: bool) -> 
     values, train = scenario.draw(seed)
     laws = scenario.likelihoods
     train = train if "measure" in settings and learns(settings["measure"]) else None
+    arguments: Row = {"measure": "conformal_core.value", "likelihoods": laws} | settings
+    config = MonitorSettings(**arguments)
+    arguments |= {"seed": seed, "train": train, "restart": False}
+    arguments |= {} if laws and config.reads("likelihoods") else {"likelihoods": None}
     for size in [10] * is_first + [len(values)]:  # a warm-up keeps compiling out of the timing
-        monitor = Monitor(**settings, likelihoods=laws, seed=seed, restart=False, train=train)
+        monitor = Monitor(**arguments)
         started = time.perf_counter()
         trace = monitor.run(values[:size])
     seconds = time.perf_counter() - started
     path = trace.log10_martingale.reshape(len(values), -1).max(axis=1)
     change = scenario.change and scenario.change - scenario.train * isinstance(scenario, StreamFile)
     alarm = next(iter(trace.alarms), None)
+    if alarm and alarm.kind == "dependence" and config.decorrelate:  # a monitor would go on
+        del arguments["restart"]
+        later = Monitor(**arguments).run(values).alarms
+        alarm = next((one for one in later if one.kind != "dependence"), None)
+    mean_time = config.mean_time_between_false_alarms
     row: Row = {"log10_capital": float(path[-1])}
     if change and len(laws) == 2:
         row["benchmark"] = likelihood_ratio_benchmark(values, laws[0], laws[1], change)
@@ -84,9 +95,7 @@ def _run_stream(scenario: Streams, settings: Row, seed: int, is_first: bool) -> 
     return row | {
         "false_alarm": int(is_early),
         "seconds": seconds,
-        "_bounds": {
-            "false_alarm": quiet / monitor.mean_time if monitor.mean_time else monitor.level
-        },
+        "_bounds": {"false_alarm": quiet / mean_time if mean_time else config.level},
         "_change": change,
         "_steps": (steps + 1).tolist(),
         "_path": path[steps].round(3).tolist(),
@@ -105,16 +114,13 @@ def _run_tracks(
         result = classifier.run(batch, labels[:size])
     seconds = time.perf_counter() - started
     counted = np.arange(len(tracks)) >= scenario.skip
-    sizes = result.sets.sum(axis=1)
-    events = {
-        "error": result.errors,
-        "sprt_error": sprt_errors(classifier, tracks, result.truth)[0],
+    sizes, classes = result.sizes, result.by_class(scenario.skip)
+    row: Row = {
+        f"{name}:{label}": getattr(own, name).rate
+        for name in ("error", "sprt_error")
+        for label, own in classes.items()
+        if own.tracks
     }
-    row: Row = {}
-    for name, happened in events.items():
-        for column, label in enumerate(result.labels):
-            if (own := counted & (result.truth == column)).any():
-                row[f"{name}:{label}"] = float(happened[own].mean())
     if (labelled := counted & (result.truth >= 0)).any():
         row["overall_error"] = float(result.errors[labelled].mean())
     bounds = {"overall_error": max(classifier.epsilon.values())}

@@ -9,7 +9,7 @@ import numpy as np
 
 from conformal_core.data import reading
 from conformal_core.data.batch import Tracks
-from conformal_core.inference.ranks import random_key
+from conformal_core.inference.draws import random_key
 from conformal_core.interfaces import Likelihood
 from conformal_core.plugin import parameters
 from conformal_core.plugin.specs import resolve
@@ -160,9 +160,9 @@ class TrackFile:
 
     @property
     def likelihoods(self) -> dict[Any, Likelihood]:
-        from conformal_core.files.tracks import in_order, ready_ratios
+        from conformal_core.files.tracks import by_value, ready_ratios
 
-        return self.given or _laws(ready_ratios(in_order(set(self.data[1]) - {None})))
+        return self.given or _laws(ready_ratios(by_value(set(self.data[1]) - {None})))
 
     @functools.cached_property
     def data(self) -> tuple[Tracks, list[Any]]:

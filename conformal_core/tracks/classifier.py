@@ -2,109 +2,77 @@
 
 import collections
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
-import attrs
 import numpy as np
 
 from conformal_core.data import inputs, reading
-from conformal_core.inference.ranks import Bag, random_key, uniforms
-from conformal_core.interfaces import (
-    AnytimeMeasure,
-    Likelihood,
-    NonconformityMeasure,
-    Taxonomy,
-    learns,
-)
+from conformal_core.data.batch import Tracks
+from conformal_core.data.reading import Given, Layout
+from conformal_core.data.schema import Schema
+from conformal_core.inference.draws import random_key, uniforms
+from conformal_core.interfaces import AnytimeMeasure, Likelihood, NonconformityMeasure, learns
 from conformal_core.plugin import specs
-from conformal_core.plugin.parameters import as_number
-from conformal_core.plugin.specs import Spec, resolve
-from conformal_core.state import archive
-from conformal_core.streams.monitor import Monitor
+from conformal_core.plugin.settings import constructed_from
+from conformal_core.progress_bar import pieces
+from conformal_core.state.archive import Saveable
+from conformal_core.state.validation import count
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import calibration, saving, training
-from conformal_core.tracks import labelling as selection
-from conformal_core.tracks.labelling import ANSWERED, SIZES
-from conformal_core.tracks.predictor import Ranker
-from conformal_core.tracks.refitting import Knowledge
-from conformal_core.tracks.results import Answers, Held, Prediction, Thresholds, TrackResult
-from conformal_core.types import Bools, ConformalError, Ints, unknown
+from conformal_core.tracks import pending, standing, training
+from conformal_core.tracks.labelling import SIZES
+from conformal_core.tracks.pending import PendingTrack
+from conformal_core.tracks.predictor import Answers, ConformalPredictor
+from conformal_core.tracks.results import Prediction, TrackResult
+from conformal_core.tracks.settings import ClassifierSettings
+from conformal_core.tracks.standing import Standing, Thresholds
+from conformal_core.types import Bools, ConformalError, Ints
 
-WATCH_LEVEL = 0.001  # its alarm withdraws the guarantee, so a false one should be rare
+TRACKS_A_TICK = 2**13  # of a progress bar
 
 
-class TrackClassifier(archive.Saveable):
-    """Answer each track with a set of labels, and learn from whatever labels come back.
+class _Setup(NamedTuple):
+    """What the first track settles."""
 
-    Args:
-        likelihoods: for each label, the law of one measurement.
-        measure: how a track is scored.
-        taxonomy: the categories within which the error is bounded.
-        epsilon: the error rate allowed; one number, or one for each label.
-        seed: selects audits and any smoothing.
-        p_value: "finite", which is (1 + count) / (1 + n); "smoothed"; or "paper", count / n.
-        labelling: how tracks come to get labels. "blind" if never by their answer, "by_answer"
-            if by that alone, or "auto", which is safe for both.
-        audit: the share of tracks to pick at random for labelling.
-        max_pending: the most tracks that may await feedback. Past it the oldest is forgotten.
-    """
+    config: ClassifierSettings  # its taxonomy may still be open, while the predictor's never is
+    predictor: ConformalPredictor
+    record: dict[str, Any]  # the settings as plain data
 
-    def __init__(
-        self,
-        likelihoods: Mapping[Any, Spec],
-        measure: Spec = "adaptive",
-        taxonomy: Spec = "label",
-        epsilon: float | Mapping[Any, float] = 0.05,
-        seed: int = 0,
-        *,
-        p_value: str = "finite",
-        labelling: str = "auto",
-        audit: float = 0.0,
-        max_pending: int = 100_000,
-    ) -> None:
-        if not isinstance(likelihoods, Mapping) or len(likelihoods) < 2 or None in likelihoods:
-            raise ConformalError("likelihoods must map at least two labels to their likelihoods.")
-        self.labels = training.ordered(likelihoods)
-        self.likelihoods: dict[Any, Likelihood] = {
-            label: resolve(likelihoods[label], "likelihood") for label in self.labels
-        }
-        self.taxonomy: Taxonomy = resolve(taxonomy, "taxonomy")
-        rates = epsilon if isinstance(epsilon, Mapping) else dict.fromkeys(self.labels, epsilon)
-        if set(rates) != set(self.labels):
-            raise ConformalError(
-                f"epsilon must have a rate for each of {self.labels}, and no more."
-            )
-        self.epsilon = {y: as_number("epsilon", rates[y], above=1e-9, below=1) for y in self.labels}
-        self.seed: int = as_number("seed", seed, whole=True)
-        if p_value not in calibration.P_VALUES:
-            raise unknown("p_value", p_value, calibration.P_VALUES)
-        if labelling not in selection.LABELLINGS:
-            raise unknown("labelling", labelling, selection.LABELLINGS)
-        self.p_value, self.labelling = p_value, labelling
-        self.audit: float = as_number("audit", audit, at_least=0, at_most=1)
-        self.max_pending: int = as_number("max_pending", max_pending, whole=True, at_least=0)
-        original = resolve(measure, "measure")
-        inputs.check_accepts(original, "tracks")
-        watch = Monitor(level=WATCH_LEVEL, seed=self.seed, taxonomy="group", decorrelate=False)
-        tallies = selection.new_tallies(len(self.labels), labelling)
-        self._known = Knowledge(original, original, Bag(), 0, tallies, 0, [], watch, [])
+    @classmethod
+    def of(cls, config: ClassifierSettings) -> "_Setup":
+        settled = config.for_input(has_groups=False)
+        return cls(config, ConformalPredictor(settled), specs.record(settled.arguments()))
+
+    def for_groups(self, groups: Any) -> "_Setup":
+        if self.config.taxonomy is not None:
+            self.config.check_reads(groups=groups)
+            return self
+        if groups is None:
+            return self._replace(config=self.predictor.config)
+        return _Setup.of(self.config.for_input(has_groups=True))
+
+
+class TrackClassifier(Saveable):
+    """Answer each track with a set of labels, and learn from whatever labels come back."""
+
+    @constructed_from(ClassifierSettings)
+    def __init__(self, config: ClassifierSettings) -> None:
+        super().__init__()
+        self._setup = _Setup.of(config)
+        self._state = self._setup.predictor.start()
         self._count = 0
-        self._open: dict[Any, Held] = {}
-        self._pending: collections.OrderedDict[Any, Held] = collections.OrderedDict()
+        self._open: dict[Any, PendingTrack] = {}
+        self._pending: collections.OrderedDict[Any, PendingTrack] = collections.OrderedDict()
         self._trained_on: set[Any] = set()
-        self._features: list[Any] | None = None  # their names, once a table has given them
-        form = calibration.P_VALUES.index(p_value)
-        self._ranker = Ranker(self.likelihoods, self.taxonomy, self.epsilon, form, self.seed)
-        self._audit_key = random_key(self.seed, "audit")
-        self.settings = specs.record(self.arguments())
+        self._schema: Schema | None = None  # once a table has named the features
+        self._audit_key = random_key(config.seed, "audit")
 
     @classmethod
     def train(
         cls,
         tracks: Any,
         labels: Any = None,
-        likelihood: Spec = "multivariate_gaussian",
+        likelihood: specs.Spec = "multivariate_gaussian",
         *,
         calibration_share: float = 0.35,
         ids: Any = None,
@@ -116,11 +84,12 @@ class TrackClassifier(archive.Saveable):
 
         The tracks are given as for `run`, and `settings` are the constructor's.
         """
-        given = reading.read(tracks, labels, ids, groups, columns)
+        layout = Layout(labels, ids, groups, columns)
+        given = reading.read(tracks, layout, settings.get("skip_missing", False))
         laws, rest = training.fit(given, likelihood, calibration_share, settings.get("seed", 0))
         classifier = cls(laws, **settings)
-        classifier._run(rest)
-        classifier._trained_on, classifier._features = set(given.ids or ()), given.features
+        classifier.answer(rest)
+        classifier._trained_on = set(given.ids or ())
         return classifier
 
     def run(
@@ -131,57 +100,93 @@ class TrackClassifier(archive.Saveable):
         ids: Any = None,
         groups: Any = None,
         columns: Sequence[Any] | None = None,
+        progress: bool = False,
     ) -> TrackResult:
         """Answer each whole track in turn, and then learn its label. None means no feedback.
 
         `tracks` is a list, a 2-D or 3-D array, or a long table with one row a measurement. For
         a table, `ids`, `labels`, `groups` and `columns` name its columns. An unlabelled track
         with an id can get `feedback` later. After an error none of the batch is taken.
+        `progress` shows a bar on a terminal or in a notebook.
         """
-        return self._run(reading.read(tracks, labels, ids, groups, columns))
+        layout = Layout(labels, ids, groups, columns)
+        return self.answer(reading.read(tracks, layout, self.config.skip_missing), progress)
+
+    def answer(self, given: Given, progress: bool = False) -> TrackResult:
+        """`run`, for tracks that have been read."""
+        with self._lock:
+            number, alarms = self._count, len(self._state.drift.alarms)
+            truth, answers = self._take(given, progress)
+            setup, state = self._setup, self._state
+            return TrackResult(
+                labels=self.labels,
+                p_values=answers.p_values,
+                sets=answers.p_values > setup.predictor.epsilons,
+                scores=answers.scores,
+                best_index=answers.kinds // len(SIZES),
+                truth=truth,
+                measurements=answers.used,
+                decided=answers.decided,
+                audits=self._audits(number + np.arange(len(truth))),
+                ids=given.ids,
+                alarms=list(state.drift.alarms[alarms:]),
+                caveats=self.caveats,
+                settings=setup.record,
+                skipped=given.skipped,
+                tracks=Tracks(given.tracks.values, given.tracks.offsets, setup.predictor.laws),
+                standing=Standing.of(setup.predictor.config, state),
+                library=given.library,
+            )
 
     def predict(self, track_id: Any, track: Any, *, group: Any = None) -> Prediction:
         """Answer one whole track."""
-        return self.run([track], ids=[track_id], groups=None if group is None else [group])[0]
+        layout = Layout(ids=[track_id], groups=None if group is None else [group])
+        given = reading.read([track], layout, self.config.skip_missing)
+        with self._lock:
+            _, answers = self._take(given, progress=False)
+            return self._prediction(_pending(given, answers, 0, self._count - 1))
 
     def observe(self, track_id: Any, measurements: Any, *, group: Any = None) -> Prediction:
         """Add one or more measurements to a live track, and return its current answer.
 
         Once that is `decided` it stays as it is. Later measurements still count for calibration.
         """
-        track_id = inputs.plain(track_id)
-        values = reading.read_more(measurements, track_id, self._ranker.laws[0].features)
-        if (held := self._open.get(track_id)) is None:
-            self._check_new([track_id])
-            tags = inputs.as_tags(None if group is None else [group], 1, "groups")
-            held = Held(
-                self._count,
-                values,
-                None if tags is None else tags.item(0),
-                np.ones(len(self.labels)),
-            )
-        elif values.shape[1:] != held.values.shape[1:]:
-            raise ConformalError(f"track {track_id!r}: its measurements differ in size.")
-        elif len(held.values) < self._worth_keeping(held):
-            held = held._replace(values=np.concatenate([held.values, values]))
-        known, held = self._ranker.look(self._known, held, has_ended=False)
-        self._known, self._count = known, max(self._count, held.number + 1)
-        self._open[track_id] = held
-        return self._prediction(held)
+        track_id, group = inputs.plain(track_id), inputs.plain(group)
+        with self._lock:
+            setup = self._setup.for_groups(group)
+            features, skips = setup.predictor.laws[0].features, setup.config.skip_missing
+            values = reading.read_more(measurements, track_id, features, skips)
+            if (track := self._open.get(track_id)) is None:
+                self._check_new([track_id])
+                track = PendingTrack(self._count, values, group, np.ones(len(self.labels)))
+            elif values.shape[1:] != track.values.shape[1:]:
+                raise ConformalError(f"track {track_id!r}: its measurements differ in size.")
+            elif group not in (None, track.group):
+                raise ConformalError(f"track {track_id!r} is in {track.group!r}, not {group!r}.")
+            elif len(track.values) < self._worth_keeping(track):
+                track = track._replace(values=np.concatenate([track.values, values]))
+            if len(track.values):
+                state, track = setup.predictor.look(self._state, track, has_ended=False)
+                counted = max(self._count, track.number + 1)
+                self._setup, self._state, self._count = setup, state, counted
+                self._open[track_id] = track
+            return self._prediction(track)
 
     def end(self, track_id: Any) -> Prediction:
         """Close a live track and return its final answer. It then awaits feedback."""
-        if (track_id := inputs.plain(track_id)) not in self._open:
-            raise ConformalError(f"track {track_id!r} is not open.")
-        self._known, held = self._ranker.look(self._known, self._open[track_id], has_ended=True)
-        self._await(track_id, held)
-        del self._open[track_id]
-        return self._prediction(held)
+        with self._lock:
+            if (track := self._open.get(track_id := inputs.plain(track_id))) is None:
+                raise ConformalError(f"track {track_id!r} is not open.")
+            self._state, track = self._setup.predictor.look(self._state, track, has_ended=True)
+            self._await(track_id, track)
+            del self._open[track_id]
+            return self._prediction(track)
 
     def forget(self, track_id: Any) -> None:
         """Drop all memory of a track that will get no feedback."""
-        for held in self._open, self._pending:
-            held.pop(inputs.plain(track_id), None)
+        with self._lock:
+            for tracks in self._open, self._pending:
+                tracks.pop(inputs.plain(track_id), None)
 
     def feedback(self, track_id: Any, label: Any) -> Alarm | None:
         """Learn a track's true label, at any time. A live track is closed first.
@@ -189,113 +194,145 @@ class TrackClassifier(archive.Saveable):
         Returns an alarm if the labelled tracks have stopped being exchangeable.
         """
         track_id = inputs.plain(track_id)
-        if (held := self._open.get(track_id) or self._pending.get(track_id)) is None:
-            raise ConformalError(
-                f"track {track_id!r} awaits no feedback: it is unknown, has had its label, or is "
-                f"older than the latest {self.max_pending:,} (max_pending)."
-            )
-        known, truth = self._known, self._ranker.truth([inputs.plain(label)])
-        if truth[0] < 0:
-            return None
-        self._known = self._ranker.learn(known, held, truth)
-        self.forget(track_id)
-        return self._known.alarms[-1] if len(self._known.alarms) > len(known.alarms) else None
+        with self._lock:
+            if (track := self._open.get(track_id) or self._pending.get(track_id)) is None:
+                raise ConformalError(
+                    f"track {track_id!r} awaits no feedback: it is unknown, has had its label, "
+                    f"or is older than the latest {self.config.max_pending:,} (max_pending)."
+                )
+            predictor, earlier = self._setup.predictor, len(self._state.drift.alarms)
+            if (truth := predictor.truth([inputs.plain(label)]))[0] < 0:
+                return None
+            self._state = predictor.learn(self._state, track, truth)
+            self.forget(track_id)
+            return next(iter(self._state.drift.alarms[earlier:]), None)
+
+    @property
+    def config(self) -> ClassifierSettings:
+        return self._setup.config
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The resolved specs, the seed and the plugins' versions."""
+        return self._setup.record
+
+    @property
+    def labels(self) -> list[Any]:
+        """The labels, in the order of a result's columns."""
+        return self._setup.predictor.labels
+
+    @property
+    def likelihoods(self) -> dict[Any, Likelihood]:
+        """Each label's likelihood."""
+        return dict(self.config.likelihoods)
+
+    @property
+    def epsilon(self) -> dict[Any, float]:
+        """The error rate allowed for each label."""
+        return dict(self.config.epsilon)
 
     @property
     def measure(self) -> NonconformityMeasure:
         """The measure in use, with whatever it has learned."""
-        return self._known.measure
+        return self._state.refitting.measure
 
     @property
     def alarms(self) -> list[Alarm]:
         """Each time the labelled tracks stopped being exchangeable. Positions count tracks."""
-        return list(self._known.alarms)
+        return list(self._state.drift.alarms)
 
     @property
     def pending(self) -> list[Any]:
         """The ids of the tracks that await feedback, oldest first."""
-        return list(self._pending)
+        with self._lock:
+            return list(self._pending)
 
     @property
     def caveats(self) -> list[str]:
         """Why the guarantee cannot be given. Empty while it can."""
-        return self._ranker.caveats(self._known)
+        return standing.caveats(self._state, self.labels)
 
     @property
     def needed(self) -> dict[Any, int]:
         """For each category that cannot yet rule a label out, the labelled tracks it lacks."""
-        return self._ranker.needed(self._known)
+        with self._lock:
+            return Standing.of(self.config, self._state).needed
 
     @property
     def thresholds(self) -> Thresholds | None:
         """The paper's a′ and b′. None unless there are two labels, in one category or one each."""
-        return self._ranker.thresholds(self._known)
+        with self._lock:
+            return Standing.of(self.config, self._state).thresholds
 
-    def _run(self, given: reading.Given) -> TrackResult:
-        tracks, truth, ids = given.tracks, self._ranker.truth(given.labels), given.ids
-        tracks.likelihoods = self._ranker.laws
-        if given.features and self._features:
-            tracks.values = reading.in_order(tracks.values, given.features, self._features)
-        self._check_new(ids or [])
-        known, answers = self._ranker.run(self._known, tracks, self._count, truth)
-        numbers = self._count + np.arange(len(tracks))
-        result = TrackResult(
-            self.labels, answers.p_values, answers.p_values > self._ranker.rates, answers.scores,
-            answers.kinds // len(SIZES), truth, answers.used, answers.decided,
-            self._audits(numbers), ids, list(known.alarms[len(self._known.alarms) :]),
-        )  # fmt: skip
-        waiting = {} if ids is None else self._waiting(given, answers, numbers, truth < 0)
-        self._known, self._count = known, self._count + len(tracks)
-        self._features = self._features or given.features
-        for track_id, held in waiting.items():
-            self._await(track_id, held)
-        return attrs.evolve(result, caveats=self.caveats, settings=self.settings)
+    def __repr__(self) -> str:
+        return f"<TrackClassifier: {len(self.labels)} labels, {self._count:,} tracks>"
+
+    def _take(self, given: Given, progress: bool) -> tuple[Ints, Answers]:
+        tracks, schema, state = given.tracks, self._schema, self._state
+        setup = self._setup.for_groups(tracks.groups) if len(tracks) else self._setup
+        truth, tracks.likelihoods = setup.predictor.truth(given.labels), setup.predictor.laws
+        if given.features:
+            schema = schema or Schema.of(tracks.values, given.features)
+            tracks.values = schema.arrange(tracks.values, given.features)
+        self._check_new(given.ids or [])
+        parts = []
+        for part in pieces(len(tracks), TRACKS_A_TICK, "Classifying", progress):
+            piece = tracks.select(np.arange(part.start, part.stop)) if progress else tracks
+            state, answers = setup.predictor.run(
+                state, piece, self._count + part.start, truth[part]
+            )
+            parts.append(answers)
+        answers = Answers.join(parts, len(self.labels))
+        waiting = {} if given.ids is None else self._waiting(given, answers, truth < 0)
+        counted = self._count + len(truth)
+        self._setup, self._state, self._schema, self._count = setup, state, schema, counted
+        for track_id, track in waiting.items():
+            self._await(track_id, track)
+        return truth, answers
 
     def _waiting(
-        self, given: reading.Given, answers: Answers, numbers: Ints, is_unlabelled: Bools
-    ) -> dict[Any, Held]:
-        tracks, before = given.tracks, self._known.tallies[ANSWERED]
-        rows = np.flatnonzero(is_unlabelled)[::-1][: self.max_pending][::-1]
+        self, given: Given, answers: Answers, is_unlabelled: Bools
+    ) -> dict[Any, PendingTrack]:
+        rows = np.flatnonzero(is_unlabelled)[::-1][: self.config.max_pending][::-1]
         if not len(rows):
             return {}
-        counts = [np.flatnonzero(answers.kinds == kind) for kind in range(len(before))]
-        answered = before + np.transpose([kind.searchsorted(rows, "right") for kind in counts])
-        waiting, pieces = {}, reading.split(tracks.select(rows))
-        for row, values, tally in zip(rows, pieces, answered, strict=True):
-            p_values, _, kind, used, decided = (part[row] for part in answers)
-            group = None if tracks.groups is None else tracks.groups.item(row)
-            waiting[(given.ids or [])[row]] = Held(
-                int(numbers[row]), values, group, p_values.copy(),
-                int(kind), int(used), bool(decided), tally.copy(),
-            )  # fmt: skip
-        return waiting
+        before = self._state.labelling.counts["answered"]
+        places = [np.flatnonzero(answers.kinds == kind) for kind in range(len(before))]
+        answered = before + np.transpose([own.searchsorted(rows, "right") for own in places])
+        return {
+            (given.ids or [])[row]: _pending(given, answers, row, self._count + row, counts.copy())
+            for row, counts in zip(rows.tolist(), answered, strict=True)
+        }
 
-    def _await(self, track_id: Any, held: Held) -> None:
-        most = min(self._worth_keeping(held), len(held.values))
-        self._pending[track_id] = held._replace(values=held.values[: int(most)].copy())
-        if len(self._pending) > self.max_pending:
+    def _await(self, track_id: Any, track: PendingTrack) -> None:
+        most = min(self._worth_keeping(track), len(track.values))
+        self._pending[track_id] = track._replace(values=track.values[: int(most)].copy())
+        if len(self._pending) > self.config.max_pending:
             self._pending.popitem(last=False)
 
-    def _worth_keeping(self, held: Held) -> float:
+    def _worth_keeping(self, track: PendingTrack) -> float:
         """How many of a track's measurements its calibration score can depend on."""
-        measure = self._known.original
-        if self.taxonomy.needs_whole_track:
+        measure = self.config.measure
+        if self._setup.predictor.config.taxonomy.needs_whole_track:
             return math.inf
         if isinstance(measure, AnytimeMeasure):
             return measure.horizon
-        return (
-            held.used if measure.stops_early and held.decided and not learns(measure) else math.inf
+        is_settled = measure.stops_early and track.decided and not learns(measure)
+        return track.used if is_settled else math.inf
+
+    def _prediction(self, track: PendingTrack) -> Prediction:
+        return Prediction.of(
+            self.labels,
+            track.p_values,
+            track.p_values > self._setup.predictor.epsilons,
+            best=self.labels[track.kind // len(SIZES)],
+            measurements=track.used,
+            decided=track.decided,
+            audit=self._audits(np.array([track.number])).item(),
         )
 
-    def _prediction(self, held: Held) -> Prediction:
-        is_audited = bool(self._audits(np.array([held.number]))[0])
-        return Prediction.of(
-            self.labels, held.p_values, held.p_values > self._ranker.rates, held.kind // len(SIZES),
-            held.used, held.decided, is_audited,
-        )  # fmt: skip
-
     def _audits(self, numbers: Ints) -> Bools:
-        return uniforms(self._audit_key, numbers) <= self.audit
+        return uniforms(self._audit_key, numbers) <= self.config.audit
 
     def _check_new(self, ids: list[Any]) -> None:
         earlier = set()
@@ -310,41 +347,37 @@ class TrackClassifier(archive.Saveable):
                 )
             earlier.add(track_id)
 
-    def arguments(self) -> dict[str, Any]:
-        return {
-            "likelihoods": self.likelihoods,
-            "measure": self._known.original,
-            "taxonomy": self.taxonomy,
-            "epsilon": self.epsilon,
-            "seed": self.seed,
-            "p_value": self.p_value,
-            "labelling": self.labelling,
-            "audit": self.audit,
-            "max_pending": self.max_pending,
-        }
-
-    def progress(self) -> dict[str, Any]:
-        return {
+    def saved(self) -> dict[str, Any]:
+        return self._state.saved() | {
             "tracks": self._count,
-            "categories": list(self._ranker.codes),
-            "features": self._features,
+            "schema": self._schema and self._schema.saved(),
             "trained_on": sorted(self._trained_on, key=repr),
-            "knowledge": saving.pack_knowledge(self._known),
-            "open": saving.pack_held(self._open),
-            "pending": saving.pack_held(self._pending),
+            "open": pending.saved(self._open),
+            "pending": pending.saved(self._pending),
         }
 
-    def resume(self, progress: dict[str, Any]) -> Self:
-        self._count = archive.count(progress["tracks"])
-        self._ranker.codes = {
-            category: code for code, category in enumerate(progress["categories"])
-        }
-        self._trained_on, self._features = set(progress["trained_on"]), progress["features"]
-        self._known = saving.unpack_knowledge(
-            progress["knowledge"], self._known, len(self._ranker.codes)
-        )
-        self._open = saving.unpack_held(progress["open"], len(self.labels))
+    def restore(self, saved: dict[str, Any]) -> Self:
+        self._state = self._state.restored(saved)
+        self._count, self._schema = count(saved["tracks"]), Schema.restored(saved["schema"])
+        self._trained_on = set(saved["trained_on"])
+        self._open = pending.restored(saved["open"], len(self.labels))
         self._pending = collections.OrderedDict(
-            saving.unpack_held(progress["pending"], len(self.labels))
+            pending.restored(saved["pending"], len(self.labels))
         )
         return self
+
+
+def _pending(
+    given: Given, answers: Answers, row: int, number: int, answered: Any = None
+) -> PendingTrack:
+    tracks = given.tracks
+    return PendingTrack(
+        number=number,
+        values=tracks.values[tracks.offsets[row] : tracks.offsets[row + 1]],
+        group=None if tracks.groups is None else tracks.groups.item(row),
+        p_values=answers.p_values[row].copy(),
+        kind=answers.kinds.item(row),
+        used=answers.used.item(row),
+        decided=answers.decided.item(row),
+        answered=answered,
+    )

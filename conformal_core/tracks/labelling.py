@@ -10,67 +10,111 @@ single-label answer is always labelled, which only choosing by the answer brings
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conformal_core.compiled import helper
-from conformal_core.types import Floats
+from conformal_core.state.validation import floats, require
+from conformal_core.types import Bools, Floats
 
 SIZES = ("empty", "single", "multi-label")
-LABELLINGS = ("auto", "blind", "by_answer")
+POLICIES = ("auto", "blind", "by_answer")
 AUTO, BLIND, BY_ANSWER = range(3)
-UNHEARD = 50  # answers of one kind in a row, none labelled, before the guarantee is withdrawn
+LONG_RUN = 50  # answers of one kind in a row, all labelled or none, that count as a habit
 ALWAYS = 0.998
-
-# Rows of the tallies, by kind. Only answers up to the latest labelled one count as offered for
-# labelling, so feedback that is merely late does not look selective.
-ANSWERED, OFFERED, LABELLED, WEIGHT = range(4)
-OWN_THEN, OFFERED_THEN, LABELLED_THEN = range(4, 7)  # counts when the kind last had a label
-POLICY = 7  # holds these two:
-LABELLING, IS_IN_DOUBT = range(2)
-
-
-def new_tallies(labels: int, labelling: str) -> Floats:
-    tallies = np.zeros((8, len(SIZES) * labels))
-    tallies[WEIGHT], tallies[POLICY, LABELLING] = 1, LABELLINGS.index(labelling)
-    return tallies
+# Only answers up to the latest labelled one count as offered for labelling, so feedback that is
+# merely late does not look selective. The last three are as they were at the kind's latest label.
+COUNTS = (
+    "answered",
+    "offered",
+    "labelled",
+    "offered_then",
+    "all_offered_then",
+    "all_labelled_then",
+)
+RECORD = np.dtype([(name, np.float64) for name in COUNTS])
 
 
-def unheard(tallies: Floats) -> Floats:
-    """For each kind whose labels have stopped or never began, its answers since; else 0."""
-    since = tallies[OFFERED] - tallies[OWN_THEN]
-    own_rate = np.maximum(tallies[LABELLED], 1) / np.maximum(tallies[OWN_THEN], 1)
-    others = tallies[OFFERED].sum() - tallies[OFFERED_THEN] - since
-    others_rate = (tallies[LABELLED].sum() - tallies[LABELLED_THEN]) / np.maximum(others, 1)
-    is_overdue = since * np.minimum(own_rate, others_rate) >= 8  # labels that chance would bring
-    return np.where(is_overdue & (since >= UNHEARD) & (tallies[WEIGHT] > 1), since, 0)
+class Weights(NamedTuple):
+    by_kind: Floats
+    is_hedged: Bools  # (1,): whether the plain p-value is used where it is the larger
+
+
+class Labelling(NamedTuple):
+    """Kernels change these arrays in place, so each call works on a `copy`."""
+
+    policy: int
+    counts: NDArray[Any]  # one record for each kind of answer
+    weights: Weights
+
+    @classmethod
+    def start(cls, labels: int, policy: str) -> "Labelling":
+        kinds = len(SIZES) * labels
+        weights = Weights(np.ones(kinds), np.zeros(1, bool))
+        return cls(POLICIES.index(policy), np.zeros(kinds, RECORD), weights)
+
+    def copy(self) -> "Labelling":
+        by_kind, is_hedged = self.weights
+        return Labelling(self.policy, self.counts.copy(), Weights(by_kind.copy(), is_hedged.copy()))
+
+    def unlabelled_runs(self) -> Floats:
+        """For each kind whose labels have stopped or never began, its answers since; else 0."""
+        counts, is_weighted = self.counts, self.weights.by_kind > 1
+        if not is_weighted.any():
+            return np.zeros(len(counts))
+        since = counts["offered"] - counts["offered_then"]
+        own_rate = np.maximum(counts["labelled"], 1) / np.maximum(counts["offered_then"], 1)
+        others = counts["offered"].sum() - counts["all_offered_then"] - since
+        others_labelled = counts["labelled"].sum() - counts["all_labelled_then"]
+        expected = since * np.minimum(own_rate, others_labelled / np.maximum(others, 1))
+        return np.where((expected >= 8) & (since >= LONG_RUN) & is_weighted, since, 0)
+
+    def saved(self) -> dict[str, Any]:
+        weights = {"weights": self.weights.by_kind, "is_hedged": self.weights.is_hedged.item()}
+        return {name: self.counts[name].copy() for name in COUNTS} | weights
+
+    def restored(self, saved: dict[str, Any]) -> "Labelling":
+        weights = Weights(saved["weights"], np.array([saved["is_hedged"]], bool).reshape(1))
+        counts = np.zeros_like(self.counts)
+        for name in *COUNTS, "weights":
+            require(floats(saved[name]).shape == counts.shape and saved[name].min() >= 0, name)
+        for name in COUNTS:
+            counts[name] = saved[name]
+        return Labelling(self.policy, counts, weights)
 
 
 @helper
-def count_label(tallies: Floats, labelled_kind: int) -> float:
-    """Tally a label and set the weights. Returns the chance of keeping it that undoes selection."""
-    kinds = tallies.shape[1]
-    tallies[LABELLED, labelled_kind] += 1
+def kind_of(best: int, size: int) -> int:
+    return best * len(SIZES) + min(size, 2)
+
+
+@helper
+def count_label(labelling: Labelling, labelled_kind: int) -> float:
+    """Count a label and set the weights. Returns the acceptance probability that undoes them."""
+    counts, weights, own = labelling.counts, labelling.weights, labelling.counts[labelled_kind]
+    own["labelled"] += 1
     offered = labelled = deviance = 0.0
-    for kind in range(kinds):
-        offered += tallies[OFFERED, kind]
-        labelled += tallies[LABELLED, kind]
-    tallies[OWN_THEN, labelled_kind] = tallies[OFFERED, labelled_kind]
-    tallies[OFFERED_THEN, labelled_kind], tallies[LABELLED_THEN, labelled_kind] = offered, labelled
-    is_by_answer = tallies[POLICY, LABELLING] == BY_ANSWER
-    for kind in range(kinds if labelled < offered and tallies[POLICY, LABELLING] != BLIND else 0):
+    for kind in range(len(counts)):
+        offered += counts[kind]["offered"]
+        labelled += counts[kind]["labelled"]
+    own["offered_then"] = own["offered"]
+    own["all_offered_then"], own["all_labelled_then"] = offered, labelled
+    is_by_answer = labelling.policy == BY_ANSWER
+    for kind in range(len(counts) if labelled < offered and labelling.policy != BLIND else 0):
         # The likelihood-ratio test of equal rates, with 2 allowed for each kind that occurs.
-        size, hits = tallies[OFFERED, kind], tallies[LABELLED, kind]
+        size, hits = counts[kind]["offered"], counts[kind]["labelled"]
         if hits > 0:
             deviance += 2 * hits * math.log(hits / size * offered / labelled)
         if size > hits:
             deviance += 2 * (size - hits) * math.log((1 - hits / size) / (1 - labelled / offered))
         deviance -= 2 * (size > 0)
-        is_by_answer |= kind % len(SIZES) == 1 and hits >= max(ALWAYS * size, UNHEARD)
-    tallies[POLICY, IS_IN_DOUBT] = not is_by_answer
+        is_by_answer |= kind % len(SIZES) == 1 and hits >= max(ALWAYS * size, LONG_RUN)
+    weights.is_hedged[0] = not is_by_answer
     heaviest = 1.0
-    for kind in range(kinds):
-        inverse_rate = tallies[OFFERED, kind] / max(tallies[LABELLED, kind], 1.0)
-        tallies[WEIGHT, kind] = max(inverse_rate, 1.0) if deviance > 10 else 1.0
-        heaviest = max(heaviest, tallies[WEIGHT, kind])
-    return float(tallies[WEIGHT, labelled_kind] / heaviest)
+    for kind in range(len(counts)):
+        inverse_rate = counts[kind]["offered"] / max(counts[kind]["labelled"], 1.0)
+        weights.by_kind[kind] = max(inverse_rate, 1.0) if deviance > 10 else 1.0
+        heaviest = max(heaviest, weights.by_kind[kind])
+    return float(weights.by_kind[labelled_kind] / heaviest)

@@ -1,36 +1,91 @@
-"""From tracks and what has been learned, to answers and what is learned next."""
+"""From tracks and a calibration state, to answers and the next state.
 
-import bisect
-import math
-from typing import Any
+State is never changed. Each call returns a new one, so abandoned work leaves no mark.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from conformal_core.data import inputs
 from conformal_core.data.batch import Tracks
-from conformal_core.inference.ranks import Tree, random_key
-from conformal_core.interfaces import AnytimeMeasure, Likelihood, Taxonomy
-from conformal_core.tracks import calibration, scoring
-from conformal_core.tracks import labelling as selection
-from conformal_core.tracks.labelling import ANSWERED, OFFERED, SIZES
-from conformal_core.tracks.refitting import Knowledge, Lesson
-from conformal_core.tracks.results import Answers, Held, Thresholds
-from conformal_core.types import ConformalError, Floats, Ints
+from conformal_core.data.categories import Categories
+from conformal_core.inference.draws import random_key
+from conformal_core.inference.ranks import Bag, Tree
+from conformal_core.interfaces import AnytimeMeasure
+from conformal_core.tracks import scoring, step
+from conformal_core.tracks.calibration import P_VALUES, Calibration, fewest_tracks
+from conformal_core.tracks.drift import DriftMonitor, LabelledBatch
+from conformal_core.tracks.labelling import SIZES, Labelling
+from conformal_core.tracks.pending import PendingTrack
+from conformal_core.tracks.refitting import Refitting
+from conformal_core.tracks.settings import ClassifierSettings
+from conformal_core.types import Bools, ConformalError, Floats, Ints
 
 
-class Ranker:
-    """Holds a classifier's settings and its categories. All else is in the `Knowledge` given."""
+class CalibrationState(NamedTuple):
+    """All that a classifier has learned."""
 
-    def __init__(
-        self, likelihoods: dict[Any, Likelihood], taxonomy: Taxonomy, epsilon: dict[Any, float],
-        form: int, seed: int,
-    ) -> None:  # fmt: skip
-        self.labels, self.laws = list(likelihoods), tuple(likelihoods.values())
-        self.taxonomy, self.epsilon, self.form = taxonomy, epsilon, form
-        self.rates = np.array([epsilon[label] for label in self.labels])
-        self.codes: dict[Any, int] = {}
+    categories: Categories
+    calibration: Calibration
+    labelling: Labelling
+    refitting: Refitting
+    drift: DriftMonitor
+
+    def saved(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name).saved() for name in self._fields[1:]}
+        return {"categories": self.categories.names} | parts
+
+    def restored(self, saved: dict[str, Any]) -> "CalibrationState":
+        categories, kinds = Categories.of(saved["categories"]), len(self.labelling.counts)
+        strata = categories.size * kinds
+        return CalibrationState(
+            categories=categories,
+            calibration=Calibration.restored(saved["calibration"], strata),
+            labelling=self.labelling.restored(saved["labelling"]),
+            refitting=self.refitting.restored(saved["refitting"], kinds // len(SIZES), strata),
+            drift=self.drift.restored(saved["drift"]),
+        )
+
+
+class Answers(NamedTuple):
+    """One row a track."""
+
+    p_values: Floats
+    scores: Floats
+    kinds: Ints
+    used: Ints
+    decided: Bools
+
+    @classmethod
+    def join(cls, parts: list["Answers"], labels: int) -> "Answers":
+        if len(parts) == 1:
+            return parts[0]
+        table, column = np.empty((0, labels)), np.empty(0, np.int64)
+        nothing = cls(table, table, column, column, np.empty(0, bool))
+        return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+class ConformalPredictor:
+    """The rules for one classifier. All that changes is in a `CalibrationState`."""
+
+    def __init__(self, config: ClassifierSettings) -> None:
+        self.config = config
+        self.labels, self.laws = list(config.likelihoods), tuple(config.likelihoods.values())
+        self.epsilons = np.array([config.epsilon[label] for label in self.labels])
+        self.kinds = len(SIZES) * len(self.labels)
+        self._form = P_VALUES.index(config.p_value)
         self._tags = np.asarray(inputs.as_tags(self.labels, len(self.labels), "labels"))[:, None]
-        self._key = random_key(seed, "tracks")
+        self._key = random_key(config.seed, "tracks")
+
+    def start(self) -> CalibrationState:
+        return CalibrationState(
+            categories=Categories.of(),
+            calibration=Calibration(Bag(), 0),
+            labelling=Labelling.start(len(self.labels), self.config.labelling),
+            refitting=Refitting(self.config.measure, self.config.measure, 0, []),
+            drift=DriftMonitor.start(self.config.seed),
+        )
 
     def truth(self, labels: list[Any]) -> Ints:
         """Each label's column, or -1 for None."""
@@ -44,139 +99,129 @@ class Ranker:
             ) from None
 
     def run(
-        self, known: Knowledge, tracks: Tracks, number: int, truth: Ints
-    ) -> tuple[Knowledge, Answers]:
+        self, state: CalibrationState, tracks: Tracks, number: int, truth: Ints
+    ) -> tuple[CalibrationState, Answers]:
         """Answer and learn each track in turn. The first is the classifier's `number`th."""
-        labelled, parts, done = known.labelled + np.cumsum(truth >= 0), [], 0
+        labelled, parts, done = state.refitting.labelled + np.cumsum(truth >= 0), [], 0
         while done < len(tracks):  # in pieces, since a learning measure changes at each fit
-            due = known.labelled + known.until_fit
-            stop = min(int(np.searchsorted(labelled, due)) + 1, len(tracks))
+            due = state.refitting.labelled + state.refitting.until_fit
+            stop = min(int(labelled.searchsorted(due)) + 1, len(tracks))
             piece = tracks if stop - done == len(tracks) else tracks.select(np.arange(done, stop))
             ceiling = np.ones((len(piece), len(self.labels)))
-            known, part = self._answer(known, piece, number + done, truth[done:stop], ceiling)
+            state, part = self._answer(state, piece, number + done, truth[done:stop], ceiling)
             parts.append(part)
             done = stop
-        return known, Answers.join(parts, len(self.labels))
+        return state, Answers.join(parts, len(self.labels))
 
-    def look(self, known: Knowledge, held: Held, has_ended: bool) -> tuple[Knowledge, Held]:
-        """Bring a live track's answer up to date. A final answer is tallied, once."""
-        if held.answered is not None:
-            return known, held
-        if not has_ended and (self.taxonomy.needs_whole_track or not known.measure.stops_early):
-            return known, held._replace(used=len(held.values))
-        ceiling, unlabelled = held.p_values[None].copy(), np.array([-1])
-        tallied, answers = self._answer(known, self._batch(held), held.number, unlabelled, ceiling)
-        p_values, _, kind, used, decided = (part[0] for part in answers)
-        held = held._replace(p_values=p_values, kind=int(kind), used=int(used))
-        if isinstance(known.measure, AnytimeMeasure) and not has_ended:
-            decided = (p_values > self.rates).sum() <= 1 or used >= known.measure.horizon
+    def look(
+        self, state: CalibrationState, track: PendingTrack, has_ended: bool
+    ) -> tuple[CalibrationState, PendingTrack]:
+        """Bring a live track's answer up to date. A final answer is counted, once."""
+        measure = state.refitting.measure
+        if track.answered is not None:
+            return state, track
+        if not has_ended and (self.config.taxonomy.needs_whole_track or not measure.stops_early):
+            return state, track._replace(used=len(track.values))
+        ceiling, unlabelled = track.p_values[None].copy(), np.array([-1])
+        counted, answers = self._answer(
+            state, self._batch(track), track.number, unlabelled, ceiling
+        )
+        p_values, used, decided = answers.p_values[0], answers.used.item(), answers.decided.item()
+        track = track._replace(p_values=p_values, kind=answers.kinds.item(), used=used)
+        if isinstance(measure, AnytimeMeasure) and not has_ended:
+            decided = bool((p_values > self.epsilons).sum() <= 1 or used >= measure.horizon)
         if not (decided or has_ended):
-            return known, held
-        return tallied, held._replace(decided=bool(decided), answered=tallied.tallies[ANSWERED])
+            return state._replace(categories=counted.categories), track
+        answered = counted.labelling.counts["answered"].copy()
+        return counted, track._replace(decided=decided, answered=answered)
 
-    def learn(self, known: Knowledge, held: Held, truth: Ints) -> Knowledge:
+    def learn(self, state: CalibrationState, track: PendingTrack, truth: Ints) -> CalibrationState:
         """Learn the label of a track that was answered earlier."""
-        known, held = self.look(known, held, has_ended=True)
-        assert held.answered is not None
-        tracks, tallies = self._batch(held), known.tallies.copy()
-        shelves = self._categories(tracks)[truth[0]] * tallies.shape[1] + held.kind
-        scores, decided = scoring.true_scores(known.measure, tracks, truth)
-        tallies[OFFERED] = np.maximum(tallies[OFFERED], held.answered)
-        typical = calibration.learn(
-            *self._tree(known, 1), tallies, scores[0], shelves[0], decided[0]
-        )
-        lesson = Lesson(
-            np.array([held.number]), truth, shelves, scores, decided, np.array([typical])
-        )
-        return known.absorb(tracks, lesson, tallies, _enough(self.rates.min()))
-
-    def caveats(self, known: Knowledge) -> list[str]:
-        return [
-            f"None of the last {count:.0f} {SIZES[kind % len(SIZES)]} answers with the best label "
-            f"{self.labels[kind // len(SIZES)]!r} was labelled, so their errors are unseen. "
-            "Label a random share of all tracks (see audit)."
-            for kind, count in enumerate(selection.unheard(known.tallies))
-            if count
-        ] + [
-            f"The labelled tracks changed after about {alarm.change:,} tracks, counting any from "
-            "training or earlier runs, so the calibration is out of date. Start a new classifier "
-            "on the tracks since."
-            for alarm in known.alarms[-1:]
-        ]
-
-    def needed(self, known: Knowledge) -> dict[Any, int]:
-        shelves = known.bag.contents(known.size)[1]
-        sizes = np.bincount(shelves // known.tallies.shape[1], minlength=len(self.codes))
-        lacking = {}
-        for category, size in zip(self.codes, sizes.tolist(), strict=True):
-            parts = (category, *category) if isinstance(category, tuple) else (category,)
-            rates = [self.epsilon[part] for part in parts if part in self.epsilon]
-            lacking[category] = _enough(min(rates or self.rates)) - size
-        lacking = lacking or {label: _enough(rate) for label, rate in self.epsilon.items()}
-        return {category: count for category, count in lacking.items() if count > 0}
-
-    def thresholds(self, known: Knowledge) -> Thresholds | None:
-        if len(self.labels) != 2 or (len(self.codes) > 1 and set(self.codes) != set(self.labels)):
-            return None
-        _, _, nodes, roots = self._tree(known, 0)
-        scores = [-math.inf, *np.sort(known.bag.contents(known.size)[0]).tolist(), math.inf]
-
-        def limit(label: Any) -> float:
-            code = self.codes.get(label, 0)
-
-            def is_ruled_out(score: float) -> bool:
-                p = calibration.p_value(nodes, roots, known.tallies, score, code, self.form, 1.0)
-                return p <= self.epsilon[label]
-
-            return float(scores[bisect.bisect(scores, False, key=is_ruled_out) - 1])
-
-        return Thresholds(limit(self.labels[0]), -limit(self.labels[1]))
+        state, track = self.look(state, track, has_ended=True)
+        assert track.answered is not None
+        tracks, labelling = self._batch(track), state.labelling.copy()
+        known, categories = self._categories(state, tracks)
+        strata = categories[truth[0]] * self.kinds + track.kind
+        scores, decided = scoring.true_scores(state.refitting.measure, tracks, truth)
+        labelling.counts["offered"] = np.maximum(labelling.counts["offered"], track.answered)
+        tree = self._tree(state, known, 1)
+        acceptance = np.array([step.learn(tree, labelling, scores[0], strata[0], decided[0])])
+        batch = LabelledBatch(np.array([track.number]), truth, strata, scores, decided, acceptance)
+        return self._update(state._replace(categories=known, labelling=labelling), tracks, batch)
 
     def _answer(
-        self, known: Knowledge, tracks: Tracks, number: int, truth: Ints, p_values: Floats
-    ) -> tuple[Knowledge, Answers]:
-        """Answer and learn under one fit of the measure. No p-value rises above `p_values`."""
-        count, tallies = len(tracks), known.tallies.copy()
-        evidence, offsets, first_used, decided = scoring.looks(known.measure, tracks)
-        categories = self._categories(tracks)
-        scores, typical = np.zeros(p_values.shape), np.zeros(count)
-        stops, kinds = offsets[:-1].copy(), np.empty(count, np.int64)
-        calibration.answer(
-            *self._tree(known, count), tallies, evidence, offsets, decided, categories, truth,
-            self.rates, self.form, self._key + number * len(self.labels),
-            p_values, scores, stops, kinds, typical,
-        )  # fmt: skip
+        self, state: CalibrationState, tracks: Tracks, number: int, truth: Ints, ceiling: Floats
+    ) -> tuple[CalibrationState, Answers]:
+        """Answer and learn under one fit of the measure. No p-value rises above `ceiling`."""
+        count, labelling = len(tracks), state.labelling.copy()
+        looks = scoring.looks(state.refitting.measure, tracks)
+        known, categories = self._categories(state, tracks)
+        firsts, key = looks.offsets[:-1], self._key + number * len(self.labels)
+        query = step.Query(categories, truth, self.epsilons, self._form, key)
+        out = step.Outcome(
+            p_values=ceiling,
+            scores=np.zeros(ceiling.shape),
+            stops=firsts.copy(),
+            kinds=np.empty(count, np.int64),
+            acceptance=np.zeros(count),
+        )
+        step.answer(self._tree(state, known, count), labelling, looks, query, out)
+        is_whole = self.config.taxonomy.needs_whole_track
+        used = tracks.lengths if is_whole else looks.first_used + out.stops - firsts
+        evidence = looks.evidence[:, out.stops].T
+        answers = Answers(out.p_values, evidence, out.kinds, used, looks.decided)
+        state = state._replace(categories=known, labelling=labelling)
+        if truth.max() < 0:
+            return state, answers
         rows = np.arange(count)
-        lesson = Lesson(
-            number + rows, truth, categories[truth, rows] * tallies.shape[1] + kinds,
-            np.maximum.reduceat(evidence, offsets[:-1], axis=1)[truth, rows], decided, typical,
-        )  # fmt: skip
-        used = (
-            tracks.lengths if self.taxonomy.needs_whole_track else first_used + stops - offsets[:-1]
+        batch = LabelledBatch(
+            numbers=number + rows,
+            truth=truth,
+            strata=categories[truth, rows] * self.kinds + out.kinds,
+            scores=np.maximum.reduceat(looks.evidence, firsts, axis=1)[truth, rows],
+            decided=looks.decided,
+            acceptance=out.acceptance,
         )
-        answers = Answers(p_values, evidence[:, stops].T, kinds, used, decided)
-        return known.absorb(tracks, lesson, tallies, _enough(self.rates.min())), answers
+        return self._update(state, tracks, batch), answers
 
-    def _batch(self, held: Held) -> Tracks:
-        groups = None if held.group is None else inputs.as_tags([held.group], 1, "groups")
-        return Tracks(held.values, np.array([0, len(held.values)]), self.laws, None, groups)
-
-    def _categories(self, tracks: Tracks) -> Ints:
-        """(labels, tracks)."""
-        candidates = (tag.repeat(len(tracks)) for tag in self._tags)
-        found = np.array(
-            [inputs.categorize(self.taxonomy, tracks, y, self.codes) for y in candidates]
+    def _update(
+        self, state: CalibrationState, tracks: Tracks, batch: LabelledBatch
+    ) -> CalibrationState:
+        """Take note of a batch whose labelled tracks the step has just added to the bag."""
+        rows, (bag, size), fits = (
+            np.flatnonzero(batch.truth >= 0),
+            state.calibration,
+            state.refitting,
         )
-        if len(set(self.epsilon.values())) > 1 and (found[1:] == found[0]).any():
+        calibration = Calibration(bag, size + int(batch.decided[rows].sum()))
+        if fits.measure is not fits.original:  # each fit moves the scores, so watch unfitted ones
+            scores, decided = scoring.true_scores(fits.original, tracks, batch.truth)
+            batch = batch._replace(scores=scores, decided=decided)
+        drift = state.drift.update(batch, rows, self.kinds)
+        refitting = fits.update(tracks, rows, batch.truth, batch.strata)
+        if len(rows) == fits.until_fit:
+            fewest = fewest_tracks(self.epsilons.min())
+            refitting, rescored = refitting.refit(self.laws, self.kinds, fewest)
+            calibration = rescored or calibration
+        return CalibrationState(state.categories, calibration, state.labelling, refitting, drift)
+
+    def _batch(self, track: PendingTrack) -> Tracks:
+        groups = None if track.group is None else inputs.as_tags([track.group], 1, "groups")
+        return Tracks(track.values, np.array([0, len(track.values)]), self.laws, None, groups)
+
+    def _categories(self, state: CalibrationState, tracks: Tracks) -> tuple[Categories, Ints]:
+        """The categories with any new ones, and each candidate's, as (labels, tracks)."""
+        known, found = state.categories, np.empty((len(self.labels), len(tracks)), np.int64)
+        for label, tag in enumerate(self._tags):
+            known, found[label] = known.assign(
+                self.config.taxonomy, tracks, tag.repeat(len(tracks))
+            )
+        if len(set(self.config.epsilon.values())) > 1 and (found[1:] == found[0]).any():
             raise ConformalError(
                 "A rate for each class needs a taxonomy that separates the labels."
             )
-        return found
+        return known, found
 
-    def _tree(self, known: Knowledge, extra: int) -> Tree:
-        return known.bag.tree(known.size, extra, (len(self.codes) or 1) * known.tallies.shape[1])
-
-
-def _enough(epsilon: float) -> int:
-    """The fewest calibration tracks with which a p-value can be as low as `epsilon`."""
-    return math.ceil(1 / epsilon - 1e-9) - 1
+    def _tree(self, state: CalibrationState, known: Categories, extra: int) -> Tree:
+        bag, size = state.calibration
+        return bag.tree(size, extra, (known.size or 1) * self.kinds)

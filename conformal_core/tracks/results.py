@@ -1,21 +1,18 @@
 """What a classifier returns."""
 
 import itertools
-from typing import Any, NamedTuple
+import json
+from typing import Any
 
 import attrs
 import numpy as np
 
+from conformal_core.data import frames
+from conformal_core.data.batch import Tracks
 from conformal_core.streams.results import Alarm
-from conformal_core.types import Bools, Floats, Ints
-
-
-class Thresholds(NamedTuple):
-    """The first label is in the set if its score is at most a, and the second if minus its
-    score is at least b. For the paper's measures, both of those are S."""
-
-    a: float
-    b: float
+from conformal_core.tracks.standing import Standing
+from conformal_core.tracks.summary import ClassSummary, by_class, document
+from conformal_core.types import Bools, Floats, Ints, counted
 
 
 @attrs.frozen
@@ -43,18 +40,19 @@ class Prediction:
     audit: bool
 
     @classmethod
-    def of(
-        cls, labels: list[Any], p_values: Floats, kept: Bools, best: int, *rest: Any
-    ) -> "Prediction":
+    def of(cls, labels: list[Any], p_values: Floats, kept: Bools, **rest: Any) -> "Prediction":
         listed = p_values.tolist()
         *_, second, largest = sorted(listed)
-        chosen = frozenset(itertools.compress(labels, kept))
         return cls(
-            chosen, dict(zip(labels, listed, strict=True)), labels[best], 1 - second, largest, *rest
+            labels=frozenset(itertools.compress(labels, kept)),
+            p_values=dict(zip(labels, listed, strict=True)),
+            confidence=1 - second,
+            credibility=largest,
+            **rest,
         )
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class TrackResult:
     """The answers for a batch. `result[i]` is track i's `Prediction`.
 
@@ -72,6 +70,7 @@ class TrackResult:
         alarms: those that these tracks raised about the calibration.
         caveats: the reasons, if any, why the guarantee cannot be given.
         settings: the resolved specs, the seed and the plugins' versions.
+        skipped: how many measurements were left out for a missing value.
     """
 
     labels: list[Any]
@@ -83,10 +82,19 @@ class TrackResult:
     measurements: Ints
     decided: Bools
     audits: Bools
-    ids: list[Any] | None = None
-    alarms: list[Alarm] = attrs.Factory(list)
-    caveats: list[str] = attrs.Factory(list)
-    settings: dict[str, Any] = attrs.Factory(dict)
+    ids: list[Any] | None
+    alarms: list[Alarm]
+    caveats: list[str]
+    settings: dict[str, Any]
+    skipped: int
+    tracks: Tracks
+    standing: Standing  # the calibration after the last of these tracks
+    library: str | None
+
+    @property
+    def sizes(self) -> Ints:
+        """How many labels each set holds."""
+        return np.asarray(self.sets.sum(axis=1))
 
     @property
     def best(self) -> list[Any]:
@@ -113,35 +121,64 @@ class TrackResult:
 
     def __getitem__(self, track: int) -> Prediction:
         return Prediction.of(
-            self.labels, self.p_values[track], self.sets[track], self.best_index[track],
-            int(self.measurements[track]), bool(self.decided[track]), bool(self.audits[track]),
-        )  # fmt: skip
+            self.labels,
+            self.p_values[track],
+            self.sets[track],
+            best=self.labels[self.best_index[track]],
+            measurements=int(self.measurements[track]),
+            decided=bool(self.decided[track]),
+            audit=bool(self.audits[track]),
+        )
 
+    def __repr__(self) -> str:
+        parts = [counted(len(self), "track")]
+        if (is_labelled := self.truth >= 0).any():
+            parts.append(f"{self.errors[is_labelled].mean():.1%} error")
+        if len(self):
+            parts.append(f"{self.sizes.mean():.2f} of {len(self.labels)} labels a set")
+        parts += [counted(len(self.caveats), "caveat")] * bool(self.caveats)
+        return f"<TrackResult: {', '.join(parts)}>"
 
-class Answers(NamedTuple):
-    """The calibration kernel's output, one row a track."""
+    def by_class(self, start: int = 0) -> dict[Any, ClassSummary]:
+        """For each true label, its `tracks` from `start` on, and their rates with 95% intervals.
 
-    p_values: Floats
-    scores: Floats
-    kinds: Ints
-    used: Ints
-    decided: Bools
+        The rates are `error`, `multi_label`, `empty`, and `sprt_error` for Wald's test alone.
+        """
+        return by_class(self, start)
 
-    @classmethod
-    def join(cls, parts: list["Answers"], labels: int) -> "Answers":
-        table, column = np.empty((0, labels)), np.empty(0, np.int64)
-        nothing = cls(table, table, column, column, np.empty(0, bool))
-        return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+    def summary(self) -> dict[str, Any]:
+        """All the figures that `conformal classify --json` prints."""
+        return document(self)
 
+    def columns(self) -> dict[str, Any]:
+        """The columns of `to_frame`, by name."""
+        names = np.fromiter([*self.labels, None], object)
+        distinct, places = np.unique(self.sets, return_inverse=True, axis=0)
+        sets = [
+            json.dumps([*names[:-1][kept]], ensure_ascii=False, default=str) for kept in distinct
+        ]
+        return {
+            "track": list(range(len(self))) if self.ids is None else self.ids,
+            "label": names[self.truth].tolist(),
+            "set": np.array(sets, object)[places.ravel()].tolist(),
+            "best": self.best,
+            **{f"p_{label}": p for label, p in zip(self.labels, self.p_values.T, strict=True)},
+            "confidence": self.confidence,
+            "credibility": self.credibility,
+            "measurements": self.measurements,
+            "decided": self.decided,
+            "audit": self.audits,
+        }
 
-class Held(NamedTuple):
-    """A track that is open or awaits feedback, and its answer so far."""
+    def to_frame(self, library: str | None = None) -> Any:
+        """One row a track, as `conformal classify --output` writes it.
 
-    number: int
-    values: Floats
-    group: Any
-    p_values: Floats
-    kind: int = 0
-    used: int = 0
-    decided: bool = False
-    answered: Floats | None = None  # once the answer is final: the tally of answers up to it
+        `library` is "pandas" or "polars": by default that of the input, or else polars.
+        """
+        return frames.make_frame(self.columns(), library or self.library or "polars")
+
+    def plot(self, path: Any = None) -> Any:
+        """A matplotlib figure of the scores and the rates over time, also saved to any `path`."""
+        from conformal_core.plots.tracks import draw_tracks
+
+        return draw_tracks(self, path)

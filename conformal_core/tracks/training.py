@@ -1,27 +1,18 @@
 """Fit likelihoods on some labelled tracks, and leave the rest for calibration."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from conformal_core.data.batch import width_of
-from conformal_core.data.inputs import plain
+from conformal_core.data.inputs import as_tags
 from conformal_core.data.reading import Given
-from conformal_core.inference.ranks import random_key
+from conformal_core.inference.draws import random_key
 from conformal_core.interfaces import Likelihood
 from conformal_core.plugin.parameters import as_number
 from conformal_core.plugin.specs import Spec, resolve
+from conformal_core.tracks.settings import ordered
 from conformal_core.types import ConformalError, blame
-
-
-def ordered(labels: Iterable[Any]) -> list[Any]:
-    """Labels in sort order, or as given if they cannot be compared."""
-    listed = [plain(label) for label in labels]
-    try:
-        return sorted(listed)
-    except TypeError:
-        return listed
 
 
 def fit(given: Given, spec: Spec, share: float, seed: int) -> tuple[dict[Any, Likelihood], Given]:
@@ -44,11 +35,16 @@ def fit(given: Given, spec: Spec, share: float, seed: int) -> tuple[dict[Any, Li
         is_held_out[own[: int(share * len(own))]] = True
     used, rest = np.flatnonzero(~is_held_out), shuffled[is_held_out[shuffled]]
     width = width_of(given.tracks.values)
+    fitting = given.tracks.select(used)
+    fitting.labels = as_tags([given.labels[row] for row in used], len(used), "labels")
+    fitting.feature_names, fitting.seed = given.features, random_key(seed, "fitting") % 2**32
     try:
         if likelihood.features == 1 < width:
             raise ConformalError(f"it takes one feature, not {width}.")
-        laws = likelihood.fit_classes(given.tracks.select(used), truth[used])
+        laws = likelihood.fit_classes(fitting, truth[used])
     except Exception as error:
         raise blame(likelihood, error) from error
-    calibration = Given(given.tracks.select(rest), [given.labels[row] for row in rest], None)
+    calibration = Given(
+        given.tracks.select(rest), [given.labels[row] for row in rest], None, given.features
+    )
     return dict(zip(labels, laws, strict=True)), calibration

@@ -74,11 +74,13 @@ def test_groups_residuals_training_data_and_known_changes(conformal, values, rng
     write("a.csv", hour=hours, x=values + hours, y=rng.normal(size=900), v=values)
     write("train.csv", v=rng.normal(size=200), y=rng.normal(size=200))
     for options in (
-        "--column x --group hour", "--column hour --label x --measure residual", "--column y --column v",
+        "--column x --group hour",
+        "--column hour --label x --measure residual",
+        "--column y --column v",
         "--column v --column y --measure mahalanobis --train train.csv",
         "--column v --before gaussian --after gaussian(4) --betting unknown_time",
         "--column v --mean-time-between-false-alarms 1e5 --rule cusum",
-    ):  # fmt: skip
+    ):
         alarm = conformal("monitor", "a.csv", *options.split(), "--json", "--plot", "a.png").json[
             "alarms"
         ][0]
@@ -148,14 +150,20 @@ def test_a_state_is_kept_safe_from_every_mistake(conformal, values):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("missing.csv", "No such file"), (". --column x", "Is a directory"), ("a.csv", "--column. It has: x, y"),
-        ("a.csv --column x --level 2", "level must be"), ("a.csv --level high", "--level"),
-        ("a.csv --colum x", "--column"), ("a.csv --betting universl", 'Did you mean "universal"'),
-        ("a.csv --before gaussian", "go together"), ("a.csv --state a.csv", "also an input"),
-        ("a.csv --plot no/a.png", "folder that exists"), ("a.csv --plot a.txt", "must end in"),
+        ("missing.csv", "No such file"),
+        (". --column x", "Is a directory"),
+        ("a.csv", "--column. It has: x, y"),
+        ("a.csv --column x --level 2", "level must be"),
+        ("a.csv --level high", "--level"),
+        ("a.csv --colum x", "--column"),
+        ("a.csv --betting universl", 'Did you mean "universal"'),
+        ("a.csv --before gaussian", "go together"),
+        ("a.csv --state a.csv", "also an input"),
+        ("a.csv --plot no/a.png", "folder that exists"),
+        ("a.csv --plot a.txt", "must end in"),
         ("a.csv --encoding hex", "not a text encoding"),
     ],
-)  # fmt: skip
+)
 def test_bad_input_gets_one_line(conformal, options, message):
     write("a.csv", x=[1, 2], y=[3, 4])
     assert message in conformal("monitor", *options.split()).complaint
@@ -165,9 +173,13 @@ def start(*options):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     # A shell leaves Ctrl-C ignored in its background jobs, and so in their children.
     return subprocess.Popen(
-        [*COMMAND, "-", *map(str, options)], text=True, **pipes,
-        preexec_fn=lambda: [signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)],
-    )  # fmt: skip
+        [*COMMAND, "-", *map(str, options)],
+        text=True,
+        **pipes,
+        preexec_fn=lambda: [
+            signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)
+        ],
+    )
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

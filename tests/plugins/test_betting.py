@@ -149,10 +149,13 @@ def mean_gap(rng, betting, laws, seeds=30, change=1000, samplers=None):
 @pytest.mark.parametrize(
     "laws",
     [
-        LAWS, ("gaussian", "gaussian(sd=1.5)"), ("gaussian", "gaussian(sd=0.7)"),
-        ("exponential", "exponential(0.7)"), ("almost_uniform(0.7)", "almost_uniform(0.7, True)"),
+        LAWS,
+        ("gaussian", "gaussian(sd=1.5)"),
+        ("gaussian", "gaussian(sd=0.7)"),
+        ("exponential", "exponential(0.7)"),
+        ("almost_uniform(0.7)", "almost_uniform(0.7, True)"),
     ],
-)  # fmt: skip
+)
 def test_optimal_ends_at_the_benchmark(rng, laws):
     assert -0.3 < mean_gap(rng, "optimal(5000)", laws, change=5000) < 0.5
 

@@ -6,7 +6,6 @@ import pytest
 from scipy import special, stats
 
 import conformal_core as cc
-from conformal_core.study.metrics import sprt_errors
 from conformal_plugins.measures import track_mixture
 from tests.data import RATIOS, STAND_IN, class_errors, real, stand_in
 
@@ -132,8 +131,8 @@ def test_the_papers_table_1(rng, outliers, type_1, multi_label):
         assert 100 * np.mean([result.sets.all(axis=1) for result in results]) == pytest.approx(
             published, abs=4.5
         )
-    classifier = cc.TrackClassifier(STAND_IN)
-    wrong = [sprt_errors(classifier, batch(x), y)[0][y == 0].mean() for x, y in data]
+    results = [cc.TrackClassifier(STAND_IN, "s_tau").run(x, y) for x, y in data]
+    wrong = [result.by_class()[0].sprt_error.rate for result in results]
     assert 100 * np.mean(wrong) == pytest.approx(type_1, abs=0.7)
 
 

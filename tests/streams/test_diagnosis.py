@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import conformal_core as cc
-from conformal_core.inference.ranks import uniforms
+from conformal_core.inference.draws import uniforms
 from conformal_core.streams.heuristics import dependence, diagnosis
 from tests.data import autoregression, real, step
 
@@ -97,8 +97,11 @@ def test_bayes_factors_follow_their_formulas(rng, k):
     expected = [
         -20 * np.log(1 - shrink * between / (40 * z.var())) - shift_cost,
         fit(before @ before, k) + fit(after @ after, 40 - k) - scale_cost,
-        fit(k * before.var(), k) + fit((40 - k) * after.var(), 40 - k)
-        - scale_cost - shift_cost - (1 - shrink) * between / 2,
+        fit(k * before.var(), k)
+        + fit((40 - k) * after.var(), 40 - k)
+        - scale_cost
+        - shift_cost
+        - (1 - shrink) * between / 2,
         fit(left, 40 - k) - fit(after @ after, 40 - k) - np.log(1 + (40 - k) / 2) / 2,
-    ]  # fmt: skip
+    ]
     np.testing.assert_allclose(factors[:, k], expected)

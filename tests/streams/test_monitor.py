@@ -48,11 +48,22 @@ def test_single_updates_match_the_array_call(values):
 @pytest.mark.parametrize(
     "contain",
     [
-        list, tuple, iter, pd.Series, pl.Series, np.float32, np.uint8, lambda x: x.astype(">f8"),
-        lambda x: x.astype(object), lambda x: x[:, None], lambda x: np.repeat(x, 2)[::2],
-        lambda x: pd.Series(x, dtype="Int64"), lambda x: pl.DataFrame({"x": x}), np.ma.array,
+        list,
+        tuple,
+        iter,
+        pd.Series,
+        pl.Series,
+        np.float32,
+        np.uint8,
+        lambda x: x.astype(">f8"),
+        lambda x: x.astype(object),
+        lambda x: x[:, None],
+        lambda x: np.repeat(x, 2)[::2],
+        lambda x: pd.Series(x, dtype="Int64"),
+        lambda x: pl.DataFrame({"x": x}),
+        np.ma.array,
     ],
-)  # fmt: skip
+)
 def test_the_container_makes_no_difference(rng, contain):
     values = rng.poisson(np.repeat([3, 9], 100))
     expected, found = cc.Monitor().run(values), cc.Monitor().run(contain(values))
@@ -63,11 +74,16 @@ def test_the_container_makes_no_difference(rng, contain):
 @pytest.mark.parametrize(
     "values",
     [
-        [1, 2, np.nan, 3], [1, 2, None, 3], [1, 2, np.inf, 3], [1, 2, "x", 3], [1, 2, 10**400, 3],
-        pd.Series([1, 2, None, 3], dtype="Int64"), pl.Series([1, 2, None, 3]),
+        [1, 2, np.nan, 3],
+        [1, 2, None, 3],
+        [1, 2, np.inf, 3],
+        [1, 2, "x", 3],
+        [1, 2, 10**400, 3],
+        pd.Series([1, 2, None, 3], dtype="Int64"),
+        pl.Series([1, 2, None, 3]),
         np.ma.array([1, 2, 9, 3], mask=[0, 0, 1, 0]),
     ],
-)  # fmt: skip
+)
 def test_a_missing_value_is_named_and_changes_nothing(values):
     monitor = cc.Monitor()
     with pytest.raises(cc.ConformalError, match="position 2"):
@@ -154,7 +170,11 @@ def test_the_callers_data_is_safe_even_from_a_plugin():
         ({"rule": "cusum"}, "mean_time_between_false_alarms"),
         ({"measure": "mahalanobis"}, "fitted first"),
         (
-            {"betting": "isotonic(5, 20, 5)", "likelihoods": ("gaussian", "gaussian(-1)")},
+            {
+                "measure": "value",
+                "betting": "isotonic(5, 20, 5)",
+                "likelihoods": ("gaussian", "gaussian(-1)"),
+            },
             "likelihood_ratio",
         ),
     ],
@@ -164,11 +184,16 @@ def test_settings_that_cannot_work_are_named(settings, message):
         cc.Monitor(**settings).run([1.0])
 
 
-def test_columns_may_not_change_places(rng):
-    monitor, table = cc.Monitor(), pd.DataFrame(rng.normal(size=(5, 2)), columns=["a", "b"])
-    monitor.run(table)
+def test_columns_are_matched_by_name(rng):
+    monitor, table = (
+        cc.Monitor(),
+        pd.DataFrame(rng.normal([0, 9], size=(50, 2)), columns=["a", "b"]),
+    )
+    monitor.run(table[:20])
     with pytest.raises(cc.ConformalError, match="Expected the columns"):
-        monitor.run(table[["b", "a"]])
+        monitor.run(table.rename(columns={"b": "c"}))
+    found = monitor.run(table[20:][["b", "a"]]).p_values
+    np.testing.assert_array_equal(found, cc.Monitor().run(table).p_values[20:])
 
 
 def test_capital_past_the_largest_float_stays_finite(rng):

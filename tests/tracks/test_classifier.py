@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import conformal_core as cc
-from conformal_core.inference.ranks import uniforms
-from conformal_core.tracks import labelling as selection
+from conformal_core.inference.draws import uniforms
 from tests.data import RATIOS, STAND_IN, real, stand_in
 
 
@@ -64,7 +63,7 @@ def test_late_feedback_is_not_taken_for_selective(rng):
         classifier.predict(number, tracks[number])
         if number >= 150:
             classifier.feedback(number - 150, labels[number - 150])
-    assert (classifier.progress()["knowledge"]["tallies"][selection.WEIGHT] == 1).all()
+    assert (classifier.saved()["labelling"]["weights"] == 1).all()
 
 
 def test_anytime_answers_stop_at_the_first_look_that_leaves_one_label(rng):
@@ -111,7 +110,7 @@ def test_batch_single_and_live_use_agree(rng, measure):
         assert live.end(number) == result[number]
         assert all(look == result[number] for look in looks if look.decided)
         single.feedback(number, label), live.feedback(number, label)
-    assert live.pending == [] and not live.progress()["open"]["ids"]
+    assert live.pending == [] and not live.saved()["open"]["ids"]
 
 
 @pytest.mark.parametrize("names", [(7, 30), ("bird", "drone"), (False, True), (("a", 1), ("b", 0))])
@@ -168,7 +167,7 @@ def test_bad_tracks_are_named_and_change_nothing(arguments, message):
     classifier = cc.TrackClassifier(STAND_IN)
     with pytest.raises(cc.ConformalError, match=message):
         classifier.run(*arguments)
-    assert classifier.progress()["tracks"] == classifier.progress()["knowledge"]["labelled"] == 0
+    assert classifier.saved()["tracks"] == classifier.saved()["refitting"]["labelled"] == 0
 
 
 def test_a_batch_that_fails_at_a_refit_is_not_counted(rng, monkeypatch):
@@ -249,7 +248,7 @@ def test_features_are_matched_by_name(rng):
     table = table.assign(a=rng.normal(3 * table.label), b=rng.normal(-3 * table.label))
     classifier = cc.TrackClassifier.train(table[:200])
     assert classifier.run(table[200:][["b", "a", "track", "label"]]).errors.mean() < 0.12
-    with pytest.raises(cc.ConformalError, match="Expected the feature columns"):
+    with pytest.raises(cc.ConformalError, match="Expected the columns"):
         classifier.run(table[200:].rename(columns={"a": "c"}))
 
 

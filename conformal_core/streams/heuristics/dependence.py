@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_core.compiled import helper
-from conformal_core.inference.ranks import uniforms
+from conformal_core.inference.draws import uniforms
 from conformal_core.types import Floats, Ints
 
 WINDOW = 4096  # the most scores that a fit uses

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_core.compiled import helper
-from conformal_core.inference.ranks import uniform
+from conformal_core.inference.draws import uniform
 from conformal_core.streams.heuristics import dependence
 from conformal_core.streams.heuristics.step_evidence import weigh_step
 from conformal_core.types import Floats, Ints
 
-WINDOW = 2**17  # the most scores that are looked at
 LEVEL, SPREAD, BOTH, DEPENDENCE = range(4)
 TAIL = 0.015  # posterior mass left out at each end of the interval
 CONVINCING = 3.0  # the log Bayes factor that a change needs once dependence could explain it

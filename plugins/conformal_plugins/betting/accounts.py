@@ -45,9 +45,13 @@ def bet(p_values: cc.Floats, state: cc.State, even_cells: bool) -> tuple[cc.Floa
 
 @cc.summing_helper
 def _settle(
-    p_values: cc.Floats, table: cc.Floats, even_cells: bool,
-    schedule: cc.Floats, ledger: cc.Floats, factors: cc.Floats,
-) -> None:  # fmt: skip
+    p_values: cc.Floats,
+    table: cc.Floats,
+    even_cells: bool,
+    schedule: cc.Floats,
+    ledger: cc.Floats,
+    factors: cc.Floats,
+) -> None:
     bands, cells, accounts = table.shape
     for i in range(len(p_values)):
         p, step = p_values[i], ledger[CLOCK, STEP]

@@ -48,9 +48,14 @@ class SleeperDrifter(cc.BettingFunction):
 
 @cc.summing_helper
 def _drift(
-    p_values: cc.Floats, pairs: cc.Floats, share: float, period: int,
-    awake: cc.Floats, clock: cc.Floats, factors: cc.Floats,
-) -> None:  # fmt: skip
+    p_values: cc.Floats,
+    pairs: cc.Floats,
+    share: float,
+    period: int,
+    awake: cc.Floats,
+    clock: cc.Floats,
+    factors: cc.Floats,
+) -> None:
     """`clock` holds the step, the sleeping capital and the total, in units of the last total."""
     for i in range(len(p_values)):
         p, step, scale = p_values[i], max(int(clock[0]), 0) + 1, 1 / clock[2]

@@ -32,10 +32,15 @@ class Universal(cc.BettingFunction):
     """
 
     def start(self, setting: cc.Setting) -> cc.State:
-        return accounts.open_accounts(*_accounts(), setting.renewing, setting.goal)
+        return dict(_opened(setting.renewing, setting.goal))
 
     def bet(self, p_values: cc.Floats, state: cc.State) -> tuple[cc.Floats, cc.State]:
         return accounts.bet(p_values, state, False)
+
+
+@functools.lru_cache(16)  # a state is never changed, so monitors can share their first one
+def _opened(renewing: bool, goal: float) -> cc.State:
+    return accounts.open_accounts(*_accounts(), renewing, goal)
 
 
 def _families() -> list[Family]:

@@ -7,7 +7,6 @@ import numpy as np
 import conformal_core as cc
 from conformal_plugins.likelihoods.gaussians import as_rows
 
-FOLDS = 5
 SMALLEST = 1e-12  # no single measurement rules a class out
 
 
@@ -16,7 +15,8 @@ class Classifier(cc.Likelihood):
     """A scikit-learn classifier's calibrated score: log P(class | x) - log P(class).
 
     `estimator` defaults to logistic regression on standardised features. A fit calibrates it on
-    folds that keep each track whole, and gives each label's copy the result as `model`.
+    folds that keep each track whole, and gives each label's copy the result as `model`. The
+    estimator gets your labels and a table's column names, and the classifier's seed if it has none.
     """
 
     estimator: Any = None
@@ -52,23 +52,12 @@ class Classifier(cc.Likelihood):
 
     def fit_classes(self, tracks: cc.Tracks, labels: cc.Ints) -> list[Self]:
         try:
-            from sklearn.calibration import CalibratedClassifierCV
-            from sklearn.linear_model import LogisticRegression
-            from sklearn.model_selection import PredefinedSplit
-            from sklearn.pipeline import make_pipeline
-            from sklearn.preprocessing import StandardScaler
+            from conformal_plugins.likelihoods.estimators import calibrated
         except ImportError as error:
             raise cc.ConformalError("it needs scikit-learn: pip install scikit-learn.") from error
 
         if np.bincount(labels).min() < 2:
             raise cc.ConformalError("it needs at least two tracks of each label to fit on.")
-        estimator = self.estimator
-        if estimator is None:
-            estimator = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        folds = labels.argsort(kind="stable").argsort() % FOLDS  # deals each label's tracks evenly
-        split = PredefinedSplit(np.repeat(folds, tracks.lengths))
-        owners = np.repeat(labels, tracks.lengths)
-        model = CalibratedClassifierCV(estimator, cv=split, ensemble=False)
-        model.fit(as_rows(tracks.values), owners)
-        priors = np.bincount(owners) / len(owners)
+        model = calibrated(self.estimator, tracks, labels)
+        priors = np.bincount(labels, tracks.lengths) / len(tracks.values)
         return [type(self)(None, model, column, prior) for column, prior in enumerate(priors)]

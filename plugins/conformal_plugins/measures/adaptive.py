@@ -22,6 +22,7 @@ class Adaptive(cc.AnytimeMeasure):
     no longer counted as fresh evidence.
     """
 
+    reads = ("likelihoods",)
     components: int = cc.integer(3, at_least=1, at_most=20)
     horizon: int = cc.integer(1000, at_least=1)
     scales: cc.Floats | None = cc.array()  # (models,): one for two labels, else one a label

@@ -19,6 +19,7 @@ class ClassProbability(cc.NonconformityMeasure):
     """
 
     accepts = ("vectors",)
+    reads = ("labels",)
     classes: tuple[Any, ...] = attrs.field(default=(), converter=_listed)
 
     def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:

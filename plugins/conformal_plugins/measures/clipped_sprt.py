@@ -9,6 +9,7 @@ class ClippedSprt(cc.NonconformityMeasure):
     """Huber's robust test: `s_tau`, with each measurement's log ratio clipped to ±`clip`."""
 
     accepts = ("tracks",)
+    reads = ("likelihoods",)
     stops_early = True
     alpha: float = cc.number(0.03, above=0, below=1)
     beta: float = cc.number(0.03, above=0, below=1)

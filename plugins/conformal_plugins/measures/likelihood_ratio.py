@@ -11,6 +11,7 @@ class LikelihoodRatio(cc.NonconformityMeasure):
     """The Neyman-Pearson score: log d₂(x) - log d₁(x) in a stream, and its sum over a track."""
 
     accepts = ("values", "vectors", "tracks")
+    reads = ("likelihoods",)
 
     def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:
         return tracks.total_log_ratio(label)

@@ -13,6 +13,7 @@ class Mahalanobis(cc.NonconformityMeasure):
     """A row's distance from the training mean, in units of the training covariance."""
 
     accepts = ("vectors",)
+    reads = ()
     shrinkage: float = cc.number(0.001, above=0, at_most=1)
     mean: cc.Floats | None = cc.array()
     covariance: cc.Floats | None = cc.array()

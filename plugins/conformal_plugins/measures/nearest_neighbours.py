@@ -13,6 +13,7 @@ class NearestNeighbours(cc.NonconformityMeasure):
     """A row's mean distance to its `k` nearest training rows, with features scaled to sd 1."""
 
     accepts = ("vectors",)
+    reads = ()
     k: int = cc.integer(5, at_least=1)
     points: cc.Floats | None = cc.array()
 

@@ -12,6 +12,7 @@ class Residual(cc.NonconformityMeasure):
     """
 
     accepts = ("values",)
+    reads = ("labels",)
 
     def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:
         if tracks.labels is None:

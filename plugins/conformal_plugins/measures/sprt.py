@@ -36,9 +36,17 @@ def run(
 
 @cc.helper
 def _walk(
-    log_densities: cc.Floats, offsets: cc.Ints, leads: cc.Floats, label: int, extra: int,
-    clip: float, sums: cc.Floats, ratios: cc.Floats, used: cc.Ints, winners: cc.Ints,
-) -> None:  # fmt: skip
+    log_densities: cc.Floats,
+    offsets: cc.Ints,
+    leads: cc.Floats,
+    label: int,
+    extra: int,
+    clip: float,
+    sums: cc.Floats,
+    ratios: cc.Floats,
+    used: cc.Ints,
+    winners: cc.Ints,
+) -> None:
     for track in range(len(offsets) - 1):
         winner, last = -1, -1
         for j in range(len(sums)):

@@ -91,9 +91,15 @@ def _add_products(
 
 @cc.helper
 def _weigh(
-    values: cc.Floats, offsets: cc.Ints, tables: cc.Floats, precisions: cc.Floats,
-    costs: cc.Floats, terms: cc.Floats, fits: cc.Floats, odds: cc.Floats,
-) -> None:  # fmt: skip
+    values: cc.Floats,
+    offsets: cc.Ints,
+    tables: cc.Floats,
+    precisions: cc.Floats,
+    costs: cc.Floats,
+    terms: cc.Floats,
+    fits: cc.Floats,
+    odds: cc.Floats,
+) -> None:
     half = len(fits) // 2
     for track in range(len(offsets) - 1):
         for step in range(offsets[track + 1] - offsets[track]):

@@ -27,6 +27,10 @@ class Combined(cc.Taxonomy):
     def needs_whole_track(self) -> bool:
         return any(part.needs_whole_track for part in self.parts)
 
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(name for part in self.parts for name in part.reads)
+
     def categories(self, tracks: cc.Tracks, labels: NDArray[Any] | None) -> NDArray[Any]:
         columns = [np.asarray(part.categories(tracks, labels)).tolist() for part in self.parts]
         return np.fromiter(zip(*columns, strict=True), object, len(tracks))

@@ -14,6 +14,7 @@ class LengthBand(cc.Taxonomy):
     The default bands are 1, 2 to 3, 4 to 7, 8 to 15 and so on.
     """
 
+    reads = ()
     edges: tuple[float, ...] = cc.numbers((), above=0)
 
     @property

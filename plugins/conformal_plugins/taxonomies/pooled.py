@@ -11,5 +11,7 @@ import conformal_core as cc
 class Pooled(cc.Taxonomy):
     """One category for all. It needs fewer labelled tracks, and bounds only the overall error."""
 
+    reads = ()
+
     def categories(self, tracks: cc.Tracks, labels: NDArray[Any] | None) -> NDArray[Any]:
         return np.zeros(len(tracks), np.int64)

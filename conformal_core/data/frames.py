@@ -1,0 +1,68 @@
+"""pandas and polars frames, and dicts of columns, without importing either library first."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from conformal_core.data.inputs import as_list
+from conformal_core.types import ConformalError, Ints, unknown
+
+LIBRARIES = ("pandas", "polars")
+
+
+def library_of(container: Any) -> str | None:
+    name = type(container).__module__.partition(".")[0]
+    return name if name in LIBRARIES else None
+
+
+def names_in(table: Any) -> list[Any]:
+    """A table's column names, or none for anything else."""
+    return list(table) if isinstance(table, dict) else list(getattr(table, "columns", ()))
+
+
+def column_of(table: Any, name: Any) -> Any:
+    if name not in (names := names_in(table)):
+        raise unknown("column", name, names)
+    return table[name]
+
+
+def factorize(items: Any, count: int, what: str) -> tuple[Ints, list[Any]]:
+    """Each item's place among the distinct ones, and those, in the order in which they came."""
+    if library_of(items) == "polars" and 0 < len(items) == count and str(items.dtype) == "String":
+        distinct = items.unique(maintain_order=True)
+        places = items.replace_strict(distinct, np.arange(len(distinct)), return_dtype=int)
+        return places.to_numpy(), distinct.to_list()
+    listed = as_list(items, count, what)
+    numbers = {item: number for number, item in enumerate(dict.fromkeys(listed))}
+    return np.fromiter(map(numbers.__getitem__, listed), np.int64, count), list(numbers)
+
+
+def make_frame(columns: Mapping[str, Any], library: str) -> Any:
+    """A frame of arrays and lists. In polars, objects that it has no type for become text."""
+    if library not in LIBRARIES:
+        raise unknown("library", library, LIBRARIES)
+    try:
+        module = importlib.import_module(library)
+    except ImportError as error:
+        raise ConformalError(f"That needs {library}: pip install {library}.") from error
+    if library == "pandas":
+        return module.DataFrame(columns)
+    return module.DataFrame([_series(module, name, cells) for name, cells in columns.items()])
+
+
+def _series(polars: Any, name: str, cells: Any) -> Any:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
+        unit = np.datetime_data(cells.dtype)[0]  # polars has no seconds, minutes or months
+        cells = (
+            cells if unit in ("D", "ms", "us", "ns") else cells.astype(f"{cells.dtype.kind}8[us]")
+        )
+    cells = cells.tolist() if getattr(cells, "dtype", None) == object else cells  # noqa: E721
+    try:
+        series = polars.Series(name, cells, nan_to_null=True)
+        if series.dtype != polars.Object:
+            return series
+    except (TypeError, ValueError, OverflowError):
+        pass
+    return polars.Series(name, [None if cell is None else str(cell) for cell in cells])

@@ -1,0 +1,163 @@
+"""From format version 1 to version 2."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conformal_core.inference.martingale import ignores_likelihoods
+from conformal_core.interfaces import Setting
+from conformal_core.state.atomic import relative_digest
+
+Saved = dict[str, Any]
+COUNTS = ("answered", "offered", "labelled", "weights")  # the first rows of a classifier's tallies
+COUNTS_THEN = ("offered_then", "all_offered_then", "all_labelled_then")
+FIELDS = ("number", "kind", "used", "decided", "is_final")  # of a track that was held
+
+
+def migrate(content: Saved, folder: Path) -> Saved:
+    settings, progress, notes = dict(content["arguments"]), content["progress"], content["notes"]
+    is_commands = isinstance(notes, dict) and {"options", "bookmark"} <= notes.keys()
+    if content["kind"] == "Monitor":
+        _drop_idle_settings(settings)
+        state = _monitor(progress, notes if is_commands else {}, settings["memory"])
+        notes = _monitor_notes(notes, settings["memory"], folder) if is_commands else notes
+    else:
+        state = _classifier(progress)
+        notes = _classifier_notes(notes, folder) if is_commands else notes
+    return {"kind": content["kind"], "settings": settings, "state": state, "notes": notes}
+
+
+def _drop_idle_settings(settings: Saved) -> None:
+    """Version 1 accepted settings that had no effect."""
+    if settings["mean_time_between_false_alarms"] is not None:
+        del settings["level"]
+    scorers = filter(None, (settings["measure"], settings["taxonomy"]))
+    if settings["likelihoods"] and not any("likelihoods" in plugin.reads for plugin in scorers):
+        setting = Setting(settings["measure"], settings["likelihoods"])
+        if ignores_likelihoods(settings["betting"], setting):
+            del settings["likelihoods"]
+
+
+def _monitor(progress: Saved, notes: Saved, memory: int) -> Saved:
+    """The command kept its streams, and their rows and times, in the notes."""
+    columns, streams = progress["columns"], {}
+    for name, noted in notes.get("streams", {}).items():
+        own = noted.get("progress", progress)
+        rows, times = noted["rows"], noted["times"] or None
+        if own["lanes"]:
+            timeline = {"rows": rows if len(rows) else None, "times": times, "zone": None}
+            streams[name if "progress" in noted else None] = _stream(own, timeline, memory)
+            columns = own["columns"]
+    if not streams and progress["observations"]:
+        streams[None] = _stream(progress, {"rows": None, "times": None, "zone": None}, memory)
+    return {
+        "rows": max(notes.get("rows", 0), progress["observations"]),
+        "schema": {"columns": columns} if columns else None,
+        "streams": streams,
+    }
+
+
+def _stream(progress: Saved, timeline: Saved, memory: int) -> Saved:
+    return {
+        "observations": progress["observations"],
+        "columns": [_column(lane, memory) for lane in progress["lanes"]],
+        "has_ended": progress["log_threshold"] == math.inf,
+        "categories": progress["categories"],
+        "timeline": timeline,
+    }
+
+
+def _column(lane: Saved, memory: int) -> Saved:
+    pattern = {
+        "model": lane["whitener"],
+        "due": lane["due"] if lane["due"] < memory else None,
+        "misfits": lane["misfits"],
+        "pause": lane["pause"],
+    }
+    return {
+        "bag": {"scores": lane["scores"], "categories": lane["categories"]},
+        "sampled": lane["sampled"],
+        "earlier": {"scores": lane["earlier_scores"], "categories": lane["earlier_categories"]},
+        "capital": {
+            "bets": lane["bets"],
+            "log_value": lane["log_capital"],
+            "log_statistic": lane["log_statistic"],
+        },
+        "restarted": lane["restarted"],
+        "pattern": pattern if any(pattern.values()) else None,
+    }
+
+
+def _monitor_notes(notes: Saved, memory: int, folder: Path) -> Saved:
+    options, cut = notes["options"], notes.get("cut")
+    kept = {name: part for name, part in notes.items() if name != "streams"}
+    return kept | {
+        "options": options | {"by": [options["by"]] if options["by"] else []},
+        "bookmark": _bookmark(notes["bookmark"], folder),
+        "cut": cut
+        and {
+            "start": cut["start"],
+            "tail": cut["tail"],
+            "state": _monitor(cut["progress"], cut["notes"], memory),
+            "notes": _monitor_notes(cut["notes"], memory, folder),
+        },
+    }
+
+
+def _bookmark(mark: Saved | None, folder: Path) -> Saved | None:
+    """Version 1 held the input's absolute path."""
+    if mark is None:
+        return None
+    kept = {name: part for name, part in mark.items() if name != "path"}
+    return kept | {"file": mark["path"] and relative_digest(folder / mark["path"], folder)}
+
+
+def _classifier(progress: Saved) -> Saved:
+    known = progress["knowledge"]
+    *rows, policy = known["tallies"]
+    watch = known["watch"]
+    if not watch["lanes"]:  # it had seen no track yet
+        nothing = {"scores": np.empty(0), "categories": np.empty(0, np.int64)}
+        capital = {"bets": {}, "log_value": 0.0, "log_statistic": 0.0}
+        column = {"bag": nothing, "sampled": 0, "earlier": nothing, "capital": capital}
+    timeline = {"rows": known["watched"] if watch["lanes"] else None, "times": None, "zone": None}
+    stream = _stream(watch, timeline, 2**20) | {"has_ended": False}
+    stream["columns"] = stream["columns"] or [column | {"restarted": False, "pattern": None}]
+    alarm_fields = "index", "change", "interval", "kind", "column"
+    return {
+        "tracks": progress["tracks"],
+        "categories": progress["categories"],
+        "schema": progress["features"] and {"columns": progress["features"]},
+        "trained_on": progress["trained_on"],
+        "calibration": {"scores": known["scores"], "strata": known["shelves"]},
+        "labelling": dict(zip((*COUNTS, *COUNTS_THEN), rows, strict=True))
+        | {"is_hedged": bool(policy[1])},
+        "refitting": {
+            "fitted": known["fitted"],
+            "labelled": known["labelled"],
+            "tracks": known["archive"],
+            "labels": known["archive_labels"],
+            "strata": known["archive_shelves"],
+        },
+        "drift": {
+            "stream": stream,
+            "alarms": [dict(zip(alarm_fields, alarm, strict=True)) for alarm in known["alarms"]],
+        },
+        "open": _held(progress["open"]),
+        "pending": _held(progress["pending"]),
+    }
+
+
+def _held(tracks: Saved) -> Saved:
+    kept = {name: part for name, part in tracks.items() if name != "fields"}
+    return kept | dict(zip(FIELDS, tracks["fields"].T.copy(), strict=True))
+
+
+def _classifier_notes(notes: Saved, folder: Path) -> Saved:
+    earlier = notes.get("before_last_track")
+    return notes | {
+        "bookmark": _bookmark(notes["bookmark"], folder),
+        "before_last_track": earlier and _classifier(earlier),
+    }

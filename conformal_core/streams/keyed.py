@@ -1,0 +1,49 @@
+"""Divide a batch's rows among its streams, leaving out those with a missing value."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from conformal_core.data.observations import Observations
+from conformal_core.inference.draws import random_key
+from conformal_core.types import Floats, Ints
+
+
+def seed_of(seed: int, key: Any) -> int:
+    """A seed for each stream, so that ties are not broken alike in all."""
+    if key is None:
+        return seed
+    name = json.dumps([*map(str, key)]) if isinstance(key, tuple) else key
+    return random_key(seed, f"stream/{name}")
+
+
+def split(batch: Observations, part: slice) -> Iterator[tuple[Any, Ints | slice]]:
+    """The key of each stream that has rows in this part of the batch, and those rows."""
+    if batch.keys is None and not batch.missing:
+        yield None, part
+        return
+    rows = np.arange(part.start, part.stop)
+    for is_missing in batch.missing.values():
+        rows = rows[~is_missing[rows]]
+    if not len(rows):
+        return
+    if batch.keys is None:
+        yield None, rows
+        return
+    places, distinct = batch.keys
+    rows = rows[places[rows].astype(np.min_scalar_type(len(distinct))).argsort(kind="stable")]
+    for own in np.split(rows, np.flatnonzero(np.diff(places[rows])) + 1):
+        yield distinct[places[own[0]]], own
+
+
+def gather(parts: list[tuple[Ints | slice, Floats]], rows: int, columns: int) -> Floats:
+    """The streams' results, each (columns, its rows), as (rows,) or (rows, columns)."""
+    if len(parts) == 1 and parts[0][1].shape[1] == rows:
+        (_, table), *_ = parts
+    else:
+        table = np.full((columns, rows), np.nan)
+        for own, results in parts:
+            table[:, own] = results
+    return table[0] if columns == 1 else table.T

@@ -1,0 +1,121 @@
+"""A monitor's settings."""
+
+import math
+from typing import Any, Self
+
+import attrs
+
+from conformal_core.data.inputs import check_accepts
+from conformal_core.inference.martingale import RULES, before_and_after, ignores_likelihoods
+from conformal_core.interfaces import Setting
+from conformal_core.plugin.parameters import flag, integer, number, seed
+from conformal_core.plugin.settings import (
+    Settings,
+    built_in_taxonomy,
+    choice,
+    no_effect,
+    plugin,
+    setting,
+)
+from conformal_core.plugin.specs import resolve
+from conformal_core.types import ConformalError
+
+LEVEL = 0.01
+
+
+@attrs.define(eq=False)
+class MonitorSettings(Settings):
+    measure: Any = setting(
+        plugin(None, "measure"),
+        "How an observation is scored: value, or likelihood_ratio if there are likelihoods.",
+        str,
+        positional=True,
+    )
+    betting: Any = setting(
+        plugin("universal", "betting"), "How to bet on the p-values.", str, positional=True
+    )
+    level: float = setting(
+        number(LEVEL, above=0, below=1),
+        "The chance of ever raising a false alarm between two restarts.",
+        float,
+        positional=True,
+    )
+    seed: int = setting(seed(), "Selects all random draws.", int, positional=True)
+    likelihoods: Any = setting(
+        attrs.field(default=None, converter=before_and_after),
+        "(before, after), for a measure or a bet that needs them.",
+        positional=True,
+    )
+    restart: bool = setting(
+        flag(True),
+        "Start afresh after each alarm. Otherwise only the first alarm is raised.",
+        bool,
+        positional=True,
+    )
+    taxonomy: Any = setting(
+        plugin(None, "taxonomy"),
+        "The categories to rank within: by default any groups, and labels that are not scored.",
+        str,
+    )
+    mean_time_between_false_alarms: float | None = setting(
+        number(None, above=1), "In observations. It takes the place of the level.", float
+    )
+    rule: Any = setting(
+        choice(None, RULES), "For that mean time: shiryaev_roberts (the default) or cusum.", str
+    )
+    decorrelate: bool = setting(
+        flag(True), "On finding serial dependence, report it once and go on with residuals.", bool
+    )
+    memory: int = setting(
+        integer(2**20, at_least=64),
+        "The most scores kept for each column. At that size a random eighth is kept.",
+        int,
+    )
+    skip_missing: bool = setting(
+        flag(False), "Leave out rows with a missing value, and count them.", bool, fixed=False
+    )
+    train: Any = setting(
+        attrs.field(default=None), "Data set apart, for a measure that must be fitted.", saved=False
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.measure is None:
+            name = "likelihood_ratio" if self.likelihoods else "value"
+            self.measure = resolve(f"conformal_core.{name}", "measure")
+        check_accepts(self.measure, "values", "vectors")
+        self.rule = self.rule or ("shiryaev_roberts" if self.is_renewing else "ville")
+        if (self.rule != "ville") != self.is_renewing:
+            raise ConformalError(
+                "mean_time_between_false_alarms goes with the rule cusum or shiryaev_roberts, "
+                "and level with ville."
+            )
+        if self.is_renewing and self.level != LEVEL:
+            raise no_effect("level", "mean_time_between_false_alarms takes its place.")
+
+    @property
+    def is_renewing(self) -> bool:
+        return self.mean_time_between_false_alarms is not None
+
+    def threshold(self, columns: int) -> float:
+        """What the rule's statistic must reach, in each of so many columns."""
+        # Columns have separate filtrations, so they split the level. For a mean time that union
+        # bound loses a further factor of two.
+        mean_time = self.mean_time_between_false_alarms
+        return columns * (1 / self.level if mean_time is None else mean_time * min(columns, 2))
+
+    def for_bet(self, columns: int) -> Setting:
+        goal = math.inf if self.is_renewing else self.threshold(columns)
+        return Setting(self.measure, self.likelihoods, self.is_renewing, goal)
+
+    def reads(self, what: str) -> bool:
+        if super().reads(what):
+            return True
+        return what == "likelihoods" and not ignores_likelihoods(self.betting, self.for_bet(1))
+
+    def for_input(self, has_labels: bool, has_groups: bool) -> Self:
+        """These settings, with a taxonomy for labels and groups that nothing else would use."""
+        parts = ["label"] * (has_labels and "labels" not in self.measure.reads)
+        parts += ["group"] * (has_groups and "groups" not in self.measure.reads)
+        if self.taxonomy is not None or not parts:
+            return self
+        return attrs.evolve(self, taxonomy=built_in_taxonomy(parts))

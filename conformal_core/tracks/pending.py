@@ -1,0 +1,61 @@
+"""A track that is open or awaits feedback."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conformal_core.data import reading
+from conformal_core.state.validation import floats, indices
+from conformal_core.tracks.labelling import SIZES
+from conformal_core.types import Floats
+
+
+class PendingTrack(NamedTuple):
+    """Its measurements, and its answer so far."""
+
+    number: int
+    values: Floats
+    group: Any
+    p_values: Floats
+    kind: int = 0
+    used: int = 0
+    decided: bool = False
+    answered: Floats | None = None  # once the answer is final: the answers of each kind up to it
+
+
+def saved(by_id: Mapping[Any, PendingTrack]) -> dict[str, Any]:
+    tracks = list(by_id.values())
+    return {
+        "ids": list(by_id),
+        "groups": [track.group for track in tracks],
+        "tracks": reading.saved([track.values for track in tracks]),
+        "p_values": np.array([track.p_values for track in tracks]).ravel(),
+        "is_final": np.array([track.answered is not None for track in tracks], np.int64),
+        "answered": np.array([t.answered for t in tracks if t.answered is not None]).ravel(),
+    } | {
+        name: np.array([getattr(track, name) for track in tracks], np.int64)
+        for name in ("number", "kind", "used", "decided")
+    }
+
+
+def restored(saved: dict[str, Any], labels: int) -> dict[Any, PendingTrack]:
+    size, kinds = len(saved["ids"]), labels * len(SIZES)
+    limits = {"number": 2**44, "kind": kinds, "used": 2**44, "decided": 2, "is_final": 2}
+    fields = {name: indices(saved[name], size, limit).tolist() for name, limit in limits.items()}
+    answered = iter(floats(saved["answered"]).reshape(sum(fields["is_final"]), kinds))
+    p_values = floats(saved["p_values"]).reshape(size, labels)
+    parts = zip(saved["ids"], saved["groups"], reading.restored(saved["tracks"]), strict=True)
+    return {
+        name: PendingTrack(
+            number=fields["number"][row],
+            values=values,
+            group=group,
+            p_values=p_values[row],
+            kind=fields["kind"][row],
+            used=fields["used"][row],
+            decided=bool(fields["decided"][row]),
+            answered=next(answered) if fields["is_final"][row] else None,
+        )
+        for row, (name, group, values) in enumerate(parts)
+    }
