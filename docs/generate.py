@@ -7,6 +7,7 @@ from pathlib import Path
 import conformal_core as cc
 from conformal_core import checks, cli, study
 from conformal_core.cli.plugins import facts
+from conformal_core.files import classifying, monitoring
 from conformal_core.interfaces import KINDS
 from conformal_core.plugin.registry import registry
 
@@ -24,6 +25,10 @@ PUBLIC = [
     cc.load,
     cc.resolve,
     cc.component,
+    monitoring.monitor_file,
+    monitoring.Columns,
+    classifying.classify_file,
+    classifying.Columns,
     study.compare,
     study.Comparison,
     study.likelihood_ratio_benchmark,

@@ -13,6 +13,8 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -318,3 +320,55 @@ def test_it_runs_where_nothing_can_be_cached(tmp_path):
     script = "import conformal_core as cc; print(cc.__file__, cc.martingale([0.1, 0.1], 'simple_jumper')[1] > 0)"
     printed = python(script, cwd=tmp_path, env={"HOME": str(home)})
     assert printed == f"{tmp_path}/conformal_core/__init__.py True\n"
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        pd.cut(np.arange(6.0), 3),
+        pd.cut(pd.date_range("2024", periods=6), 2),
+        pd.cut(pd.to_timedelta(np.arange(6), "h"), 2),
+        pd.period_range("2024-01", periods=6, freq="M"),
+        pd.period_range("2024-01-01", periods=6, freq="W"),
+        pd.to_timedelta(np.arange(6) * 1_000_001),
+        pl.Series([datetime.timedelta(hours=n) for n in range(6)]),
+    ],
+)
+def test_bands_periods_and_durations_load_as_the_same_groups(tmp_path, groups):
+    (monitor := cc.Monitor()).run(np.arange(6), groups=groups)
+    monitor.save(tmp_path / "state")
+    (loaded := cc.load(tmp_path / "state")).run(np.arange(6), groups=groups)
+    assert loaded.categories == monitor.categories == list(dict.fromkeys(groups))
+
+
+def test_a_save_reaches_the_disk_with_its_folder(saved, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda handle: synced.append(os.fstat(handle).st_ino))
+    cc.load(saved).save(saved)
+    assert synced == [saved.stat().st_ino, saved.parent.stat().st_ino]
+
+
+MARTINGALE = "import conformal_core as cc; print(cc.martingale([0.1, 0.1], 'power')[1])"
+
+
+def test_a_damaged_cache_of_compiled_code_is_compiled_again(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    expected = python(MARTINGALE, env=environment)
+    for pattern, length in ("*.nbi", 0), ("*.nbc", 100):
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(path.read_bytes()[:length])
+        assert python(MARTINGALE, env=environment) == expected
+
+
+def test_kernels_compile_where_numba_lacks_its_undocumented_options(tmp_path):
+    script = f"""
+from conformal_core import compiled
+compiled.UNDOCUMENTED = ("_nrt", "_gone")
+def double(x):
+    return 2 * x
+print(compiled._Kernel(double, _gone=False)(4))
+compiled._is_known = lambda option: option not in ("_nrt", "no_cfunc_wrapper")
+import conformal_core as cc
+print(cc.TrackClassifier({STAND_IN}, "track_mean").run([[-1.0]] * 30, [0] * 30).p_values[-1, 0])
+"""
+    assert python(script, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}) == "8\n1.0\n"

@@ -174,7 +174,9 @@ def streams(_):
             if "values" not in accepts:
                 draw = lambda n: RNG.random((n, 3))  # noqa: E731
                 options |= {"train": reference} if entry.name != "class_probability" else {}
-            make = lambda o=options: cc.Monitor(**o, likelihoods=LAWS)  # noqa: E731
+            if "likelihoods" in getattr(entry.plugin, "reads", ["likelihoods"]):
+                options |= {"likelihoods": LAWS}
+            make = lambda o=options: cc.Monitor(**o)  # noqa: E731
             yield stream_row(entry.name, make, draw, labelled=entry.name == "residual")
 
     table("Streams, µs a value", ["Plugin", *SIZE_NAMES, "`update`"], rows())
@@ -188,14 +190,18 @@ def track_row(name, options, features=1):
         labels = RNG.integers(2, size=len(lengths))
         values = RNG.normal(labels.repeat(lengths)[:, None], size=(lengths.sum(), features))
         tracks = np.split(values.squeeze(), lengths.cumsum()[:-1])
-        work = lambda t=tracks, y=labels: make().run(t, y, groups=y * 0)  # noqa: E731
+        work = lambda t=tracks, y=labels: make().run(
+            t, y, groups=y * 0 if name == "group" else None
+        )
         row.append(warm(work, budget=0.2) / len(tracks) * 1e6)
 
     def singly():
         classifier = make()
         for number in range(300):
             classifier.predict(
-                number, tracks[number][:, None] if features == 1 else tracks[number], group=0
+                number,
+                tracks[number][:, None] if features == 1 else tracks[number],
+                group=0 if name == "group" else None,
             )
             classifier.feedback(number, labels[number])
 

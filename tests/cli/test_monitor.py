@@ -120,7 +120,7 @@ def test_a_log_that_was_just_rotated_has_nothing_new(conformal, values):
     conformal("monitor", write("a.csv", x=values), "--state", "s")
     for content in "", "x\n":
         Path("a.csv").write_text(content)
-        assert conformal("monitor", "a.csv", "--state", "s").status == 0
+        assert conformal("monitor", "a.csv", "--state", "s", "--json").json["new_rows"] == 0
     assert (
         "Rows count from 900" in conformal("monitor", write("a.csv", x=[1, 2]), "--state", "s").out
     )

@@ -74,3 +74,15 @@ def test_a_drifting_mix_of_labels_raises_nothing_within_them(rng):
     values = rng.normal(4.0 * (labels == "big"))
     assert cc.Monitor().run(values).alarms
     assert not cc.Monitor(taxonomy="label").run(values, labels).alarms
+
+
+@pytest.mark.parametrize(("columns", "threshold"), [(1, 300), (2, 1200), (3, 1800)])
+def test_with_several_columns_each_is_held_to_twice_their_number_of_mean_times(columns, threshold):
+    class Steady(cc.BettingFunction):
+        """Never bets, so the Shiryaev-Roberts statistic counts the observations."""
+
+        def bet(self, p_values, state):
+            return np.zeros(len(p_values)), state
+
+    monitor = cc.Monitor(betting=Steady(), mean_time_between_false_alarms=299.99, decorrelate=False)
+    assert monitor.run(np.zeros((2000, columns))).alarms[0].index + 1 == threshold

@@ -4,6 +4,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import conformal_core as cc
 from conformal_core.inference.draws import uniforms
@@ -264,3 +269,93 @@ def test_nine_speakers_are_told_apart(rng):
     result = cc.TrackClassifier.train(train, taxonomy="pooled").run(test)
     assert abs(result.errors.mean() - 0.05) < 0.025
     assert result.sets.sum(axis=1).mean() <= 1.1
+
+
+def test_a_result_gives_rates_with_wilsons_intervals_a_line_and_a_figure(rng):
+    tracks, labels = stand_in(rng, 500)
+    classifier = cc.TrackClassifier(STAND_IN, "s_tau")
+    result, limits = classifier.run(pd.DataFrame(tracks), labels), classifier.thresholds
+    classifier.run(-tracks, labels)
+    own = result.by_class()[0]
+    wilson = stats.binomtest(result.errors[labels == 0].sum(), own.tracks).proportion_ci(
+        0.95, "wilson"
+    )
+    assert own.error.interval == pytest.approx(tuple(wilson), abs=1e-4)
+    assert tuple(result.summary()["thresholds"].values()) == limits
+    assert repr(result).startswith(f"<TrackResult: 500 tracks, {result.errors.mean():.1%} error")
+    assert result.to_frame().best.tolist() == result.best
+    assert len(result.plot().axes) == 4
+
+
+def test_training_twice_with_one_seed_gives_the_same_sets(rng):
+    tracks, labels = stand_in(rng, 120, length=3)
+    forest = cc.component("classifier", estimator=RandomForestClassifier(5))
+    first, second = (cc.TrackClassifier.train(tracks, labels, forest, seed=3) for _ in range(2))
+    np.testing.assert_array_equal(first.run(tracks).scores, second.run(tracks).scores)
+
+
+def test_an_estimator_gets_the_users_labels_and_names(rng):
+    table = pd.DataFrame({"track": np.arange(600) // 2, "label": np.repeat(["ant", "bee"], 300)})
+    table = table.assign(noise=rng.normal(size=600), size=rng.normal(4.0 * (table.label == "bee")))
+    columns = ColumnTransformer([("only", "passthrough", ["size"])])
+    weighted = make_pipeline(columns, LogisticRegression(class_weight={"ant": 1, "bee": 3}))
+
+    class ArraysOnly(LogisticRegression):
+        def fit(self, rows, labels):
+            return super().fit(rows[:, :], labels + 0)
+
+    for estimator in weighted, ArraysOnly():
+        classifier = cc.TrackClassifier.train(
+            table, likelihood=cc.component("classifier", estimator=estimator)
+        )
+        assert classifier.run([[[0, 0]] * 2, [[0, 4]] * 2]).best == ["ant", "bee"]
+
+
+def test_an_anytime_measure_needs_only_its_evidence(rng):
+    class Running(cc.AnytimeMeasure):
+        def evidence(self, tracks, label):
+            return tracks.running_log_ratio(label)
+
+    tracks, labels = stand_in(rng, 100)
+    ours, built_in = (
+        cc.TrackClassifier(STAND_IN, m).run(tracks, labels) for m in (Running(), "anytime_s")
+    )
+    np.testing.assert_array_equal(ours.p_values, built_in.p_values)
+
+
+def test_a_live_track_is_not_answered_before_its_category_is_known(rng):
+    """Short tracks score low and long ones high, so a long one's start looks like an outlier."""
+    classifier = cc.TrackClassifier(RATIOS, "anytime_s", "combined([label, length_band([3])])")
+    classifier.run([[-1.0]] * 30 + [[5.0, 0, 0]] * 30, [0] * 60)
+    assert classifier.observe("long", 4.0).labels == {0, 1}
+    classifier.observe("long", [0.0, 0.0])
+    assert 0 in classifier.end("long").labels
+
+
+def test_a_dropped_label_never_comes_back():
+    laws = {label: f"gaussian({label})" for label in range(3)}
+    classifier = cc.TrackClassifier(laws, "anytime_s")
+    classifier.run([[0.0]] * 30, [0] * 30)
+    assert classifier.observe("live", 1.5).labels == {1, 2}
+    classifier.run([[9.0]] * 30, [0] * 30)  # against these its score is nothing unusual
+    assert classifier.observe("live", 1.5).labels == classifier.end("live").labels == {1, 2}
+
+
+@pytest.mark.parametrize("policy", ["auto", "blind", "by_answer"])
+@pytest.mark.parametrize("score", [-0.4, 0.3])
+def test_each_labelling_policy_gives_its_own_p_value(rng, policy, score):
+    classifier, kinds, rows = cc.TrackClassifier(RATIOS, "track_mean", labelling=policy), [], []
+    for number, ratio in enumerate(rng.normal(size=900)):
+        answer = classifier.predict(number, [ratio])
+        kinds.append((answer.best, min(len(answer.labels), 2)))
+        if number == 899 or rng.random() < (0.8 if answer.best == 1 else 0.2):
+            classifier.feedback(number, label := int(ratio > rng.normal()))
+            rows.append((kinds[-1], label, ratio))
+    weights = {kind: kinds.count(kind) / sum(row[0] == kind for row in rows) for kind, _, _ in rows}
+    for label, sign in enumerate([1, -1]):
+        own = np.array([(weights[k], sign * x >= sign * score) for k, y, x in rows if y == label])
+        plain, weighted = own[:, 1].sum(), own[:, 0] @ own[:, 1] / own[:, 0].mean()
+        count = {"auto": max(plain, weighted), "blind": plain, "by_answer": weighted}[policy]
+        assert abs(plain - weighted) > 1
+        found = classifier.predict(("new", label), [score]).p_values[label]
+        assert found == pytest.approx((count + 1) / (len(own) + 1))

@@ -181,3 +181,16 @@ def test_a_drift_in_labelled_tracks_raises_an_alarm(rng, measure):
     result = classifier.run(tracks[1500:] / 2, labels[1500:])
     assert abs(result.alarms[0].change - 1500) < 20
     assert "out of date" in result.caveats[0]
+
+
+def test_training_never_fits_on_its_calibration_tracks(rng):
+    """A narrow kernel makes any track that it was fitted on look perfect."""
+    errors = []
+    for seed in range(12):
+        labels = rng.integers(2, size=600)
+        tracks = rng.normal(0.3 * labels[:, None, None], size=(600, 2, 6))
+        classifier = cc.TrackClassifier.train(
+            tracks[:300], labels[:300], "kernel_density(0.3)", seed=seed
+        )
+        errors.append([1 - classifier.run(tracks[300:]).sets[np.arange(300), labels[300:]].mean()])
+    assert_within(errors, 0.05)
