@@ -60,7 +60,7 @@ def classify_file(
     output: str | Path | None = None,
     plot: str | Path | None = None,
     progress: bool = False,
-    show: Callable[[FileAnswers], None] = lambda answers: None,
+    show: Callable[[FileAnswers], None] | None = None,
     **settings: Any,
 ) -> FileAnswers:
     """Answer the tracks of a file. `settings` are `TrackClassifier`'s.
@@ -100,7 +100,9 @@ def classify_file(
         if picture:
             result.plot(picture)
         favoured = files.by_value(classifier.labels)[-1] if columns.llr else None
-        show(answers := FileAnswers(result, late, favoured))
+        answers = FileAnswers(result, late, favoured)
+        if show:
+            show(answers)
         if saved:
             classifier.save(saved)
     return answers

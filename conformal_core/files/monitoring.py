@@ -67,7 +67,7 @@ def monitor_file(
     train: str | Path | None = None,
     state: str | Path | None = None,
     plot: str | Path | None = None,
-    show: Callable[[FileReport, list[Alarm] | None], None] = lambda report, alarms: None,
+    show: Callable[[FileReport, list[Alarm] | None], None] | None = None,
     **settings: Any,
 ) -> FileReport:
     """Watch columns of a file, or of standard input for "-". `settings` are `Monitor`'s.
@@ -80,6 +80,7 @@ def monitor_file(
     saved, picture = (Path(path) if path else None for path in (state, plot))
     check_outputs([saved, picture], [file, train])
     check_format(picture)
+    show = show or (lambda report, alarms: None)
     reading.check_use([file, train])
     fresh = Monitor(**settings)  # bad settings are named before a live stream is waited for
     if saved and saved.exists() and Path(file).is_file() and not Path(file).stat().st_size:

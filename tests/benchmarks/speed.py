@@ -1,5 +1,6 @@
 """Time every plugin and command beside its fastest peer. Name sections to run only those."""
 
+import functools
 import os
 import shutil
 import sys
@@ -176,7 +177,7 @@ def streams(_):
                 options |= {"train": reference} if entry.name != "class_probability" else {}
             if "likelihoods" in getattr(entry.plugin, "reads", ["likelihoods"]):
                 options |= {"likelihoods": LAWS}
-            make = lambda o=options: cc.Monitor(**o)  # noqa: E731
+            make = functools.partial(cc.Monitor, **options)
             yield stream_row(entry.name, make, draw, labelled=entry.name == "residual")
 
     table("Streams, µs a value", ["Plugin", *SIZE_NAMES, "`update`"], rows())
