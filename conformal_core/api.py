@@ -2,18 +2,21 @@
 
 from conformal_core.compiled import helper, kernel, summing_helper
 from conformal_core.data.batch import Tracks
+from conformal_core.data.series import Change, Series
 from conformal_core.inference.draws import random_key
 from conformal_core.inference.martingale import martingale
 from conformal_core.inference.ranks import online_p_values
 from conformal_core.interfaces import (
     AnytimeMeasure,
     BettingFunction,
+    Forecaster,
     Likelihood,
     NonconformityMeasure,
     Scores,
     Setting,
     Taxonomy,
 )
+from conformal_core.offline.changepoints import Changepoint, Changepoints, changepoints
 from conformal_core.plugin.parameters import array, flag, integer, number, numbers
 from conformal_core.plugin.registry import hookimpl, register
 from conformal_core.plugin.specs import component, resolve
@@ -30,14 +33,19 @@ __all__ = [
     "AnytimeMeasure",
     "BettingFunction",
     "Bools",
+    "Change",
+    "Changepoint",
+    "Changepoints",
     "ConformalError",
     "Floats",
+    "Forecaster",
     "Ints",
     "Likelihood",
     "Monitor",
     "NonconformityMeasure",
     "Prediction",
     "Scores",
+    "Series",
     "Setting",
     "State",
     "Taxonomy",
@@ -46,6 +54,7 @@ __all__ = [
     "TrackResult",
     "Tracks",
     "array",
+    "changepoints",
     "component",
     "flag",
     "helper",

@@ -1,4 +1,4 @@
-"""The four kinds of plugin. Each is a frozen attrs class whose methods take batches."""
+"""The five kinds of plugin. Each is a frozen attrs class whose methods take batches."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conformal_core.data.batch import Tracks
+from conformal_core.data.series import Change, Series
 from conformal_core.types import Bools, ConformalError, Floats, Ints, State
 
 INPUTS = ("likelihoods", "labels", "groups")  # what a plugin may read besides measurements
@@ -174,11 +175,57 @@ class BettingFunction(Component, ABC):
         """The natural log of each betting factor, and the next state. Leave `state` unchanged."""
 
 
+class Forecaster(Component, ABC):
+    """The pattern of a stream that is not exchangeable. A monitor watches what it leaves.
+
+    A forecast must not follow the latest values, or it would take a lasting step away with the
+    pattern. How each value depends on those is for `persistence` to say.
+    """
+
+    __slots__ = ()
+
+    def fit(self, series: Series) -> State:
+        """Optional: the state, a dict of arrays, from which to forecast `series` from its start."""
+        return {}
+
+    @abstractmethod
+    def forecast(self, values: Floats, steps: Ints, state: State) -> tuple[Floats, State]:
+        """What the pattern adds to each value, or NaN if it cannot say yet, and the next state.
+
+        A forecast may use earlier values alone. Leave `state` unchanged.
+        """
+
+    def residuals(self, values: Floats, steps: Ints, state: State) -> tuple[Floats, State]:
+        """The values less their forecasts. Override it to pass over some values, with NaN."""
+        forecasts, state = self.forecast(values, steps, state)
+        return values - forecasts, state
+
+    def persistence(self, gaps: Floats) -> Floats:
+        """Optional: the weight of each moving average in a forecast of the next residual.
+
+        `gaps` is (n, averages + 1): the averages before each residual, and then that residual.
+        """
+        return np.zeros(gaps.shape[1] - 1)
+
+    def describe(self, state: State) -> str:
+        """Optional: the pattern in a few words, such as "a cycle of 288 rows", or "" for none."""
+        return ""
+
+    def is_regular(self, state: State) -> bool:
+        """Optional: whether it found a pattern that could pass for a run of changes."""
+        return bool(self.describe(state))
+
+    def interpret(self, change: Change, step: int, state: State) -> Change:
+        """Optional: turn a change in the residuals, at `step`, into the change in the data."""
+        return change
+
+
 KINDS: dict[str, type[Component]] = {
     "likelihood": Likelihood,
     "measure": NonconformityMeasure,
     "taxonomy": Taxonomy,
     "betting": BettingFunction,
+    "forecaster": Forecaster,
 }
 
 

@@ -7,18 +7,21 @@ from pathlib import Path
 import conformal_core as cc
 from conformal_core import checks, cli, study
 from conformal_core.cli.plugins import facts
-from conformal_core.files import classifying, monitoring
+from conformal_core.files import changes, classifying, monitoring
 from conformal_core.interfaces import KINDS
 from conformal_core.plugin.registry import registry
 
 ROOT = Path(__file__).parents[1]
 MARKED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.S)
-HEADINGS = ["Likelihoods", "Measures", "Taxonomies", "Betting functions"]
+HEADINGS = ["Likelihoods", "Measures", "Taxonomies", "Betting functions", "Forecasters"]
 PUBLIC = [
     cc.Monitor,
     cc.Alarm,
     cc.Trace,
     cc.martingale,
+    cc.changepoints,
+    cc.Changepoint,
+    cc.Changepoints,
     cc.TrackClassifier,
     cc.Prediction,
     cc.TrackResult,
@@ -29,6 +32,7 @@ PUBLIC = [
     monitoring.Columns,
     classifying.classify_file,
     classifying.Columns,
+    changes.changes_in_file,
     study.compare,
     study.Comparison,
     study.likelihood_ratio_benchmark,
@@ -37,6 +41,9 @@ PUBLIC = [
     cc.AnytimeMeasure,
     cc.Taxonomy,
     cc.BettingFunction,
+    cc.Forecaster,
+    cc.Series,
+    cc.Change,
     cc.Tracks,
     cc.Scores,
     cc.Setting,

@@ -54,7 +54,7 @@ def test_the_example_package_works_by_name_everywhere(environment):
         ]["mean"]
         > 2
     )
-    names = "laplace", "votes", "long_or_short", "halves"
+    names = "laplace", "votes", "long_or_short", "halves", "weekend"
     script = f"from conformal_core import checks; print([f for n in {names} for f in checks.check(n).values() if f])"
     assert environment.run("-c", script).out == "[]\n"
 
@@ -73,7 +73,7 @@ def test_four_commands_lead_from_nothing_to_a_checked_and_compared_plugin(enviro
     assert "6 passed" in environment.run("-m", "pytest", "my-idea").out
 
 
-@pytest.mark.parametrize("kind", ["measure", "likelihood", "taxonomy"])
+@pytest.mark.parametrize("kind", ["measure", "likelihood", "taxonomy", "forecaster"])
 def test_every_kind_of_new_plugin_passes_its_checks_and_its_study(conformal, monkeypatch, kind):
     from conformal_core.plugin.registry import Registry, registry
 

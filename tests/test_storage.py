@@ -40,6 +40,8 @@ def build(kind, plugin):
         return "tracks" if size == 1 else "vectors", cc.TrackClassifier({0: plugin, 1: laws(size)[1]})
     if kind == "taxonomy" or "tracks" in getattr(plugin, "accepts", ()):
         return "tracks", cc.TrackClassifier(dict(enumerate(laws())), **{kind: plugin})
+    if kind == "forecaster":
+        return "values", cc.Monitor(forecaster=plugin)
     shape = getattr(plugin, "accepts", ["values"])[0]
     train = sample(shape, 5)[0].values if kind == "measure" and learns(plugin) else None
     known = laws() if "likelihoods" in getattr(plugin, "reads", ["likelihoods"]) else None
@@ -48,7 +50,7 @@ def build(kind, plugin):
 def feed(owner, shape, seed):
     batch, labels = sample(shape, seed)
     if isinstance(owner, cc.Monitor):
-        return owner.run(batch.values + seed, labels).log10_martingale
+        return owner.run(batch.values.cumsum(0) if entry.kind == "forecaster" else batch.values + seed, labels).log10_martingale
     grouped = owner.config.reads("groups")
     live = list(owner.observe("open", batch.values[:1], group=1 if grouped else None).p_values.values())
     for name in owner.pending:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from conformal_core.checks import betting, likelihoods, measures, taxonomies
+from conformal_core.checks import betting, forecasters, likelihoods, measures, taxonomies
 from conformal_core.checks.common import Failure
 from conformal_core.interfaces import KINDS, Component
 from conformal_core.plugin.registry import registry
@@ -16,6 +16,7 @@ CHECKS: dict[str, Sequence[Callable[[Any], None]]] = {
     "measure": measures.CHECKS,
     "taxonomy": taxonomies.CHECKS,
     "betting": betting.CHECKS,
+    "forecaster": forecasters.CHECKS,
 }
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from conformal_core.cli import classify, compare, demo, monitor, plugins, reproduce
+from conformal_core.cli import changes, classify, compare, demo, monitor, plugins, reproduce
 from conformal_core.cli.options import with_settings
 from conformal_core.files.signals import stop_signals
 
@@ -33,6 +33,7 @@ def application(*wanted: str) -> Any:
     app.command()(demo.demo)
     for job in monitor.monitor, classify.classify:
         app.command()(with_settings(job, SETTINGS[job.__name__] * (job.__name__ in wanted)))
+    app.command()(changes.changes)
     app.command()(compare.compare)
     app.command()(reproduce.reproduce)
     app.add_typer(plugins.app, name="plugins")

@@ -5,7 +5,7 @@ import io
 import json
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,11 +15,15 @@ from conformal_core.cli.options import option
 JOBS = {
     "monitor": (
         "A stream whose level rises at row 400, and whose spread falls at row 800.",
-        ["stream.csv", "--column", "value", "--time", "date"],
+        ["monitor", "stream.csv", "--column", "value", "--time", "date"],
+    ),
+    "cycle": (
+        "Hourly load with a daily cycle, which drops by less than its own swing at row 700.",
+        ["monitor", "load.csv", "--column", "load", "--time", "time"],
     ),
     "classify": (
         "Tracks of birds and drones, where a fifth of the birds fit neither model.",
-        ["tracks.csv", "--track", "track", "--label", "label", "--llr", "llr"],
+        ["classify", "tracks.csv", "--track", "track", "--label", "label", "--llr", "llr"],
     ),
 }
 
@@ -29,7 +33,7 @@ def demo(
         Path | None, option("Keep the data and plots in this folder.", "FOLDER")
     ] = None,
     plot: Annotated[
-        Path | None, option("Draw the stream here, and the tracks beside it.", "FILE")
+        Path | None, option("Draw the stream here, and the others beside it.", "FILE")
     ] = None,
     as_json: options.Json = False,
     seed: options.Seed = 0,
@@ -39,9 +43,8 @@ def demo(
     from conformal_core.cli.terminal import say, show_json
 
     plot = plot or (folder and folder / "stream.png")
-    plots = (
-        [plot.resolve(), plot.resolve().with_stem(f"{plot.stem}-tracks")] if plot else [None, None]
-    )
+    endings = "", "-cycle", "-tracks"
+    plots = [plot and plot.resolve().with_stem(plot.stem + ending) for ending in endings]
     documents = {}
     with tempfile.TemporaryDirectory() as scratch:
         _write_data(folder or Path(scratch), seed)
@@ -51,16 +54,16 @@ def demo(
                 contextlib.chdir(folder or scratch),
                 contextlib.redirect_stdout(io.StringIO()) as printed,
             ):
-                if status := run([command, *arguments, *extra]):
+                if status := run([*arguments, *extra]):
                     raise typer.Exit(status)
             if as_json:
                 documents[command] = json.loads(printed.getvalue())
             else:
-                print(f"{story}\n$ conformal {command} {' '.join(arguments)}\n{printed.getvalue()}")
+                print(f"{story}\n$ conformal {' '.join(arguments)}\n{printed.getvalue()}")
     if as_json:
         show_json(documents)
     elif plot:
-        say(f"Drew {plots[0]} and {plots[1]}.")
+        say(f"Drew {', '.join(map(str, plots))}.")
 
 
 def _write_data(folder: Path, seed: int) -> None:
@@ -82,8 +85,15 @@ def _write_data(folder: Path, seed: int) -> None:
         ]
     folder.mkdir(parents=True, exist_ok=True)
     days = np.datetime64("2023-01-01") + np.arange(len(values))
-    stream = [{"date": str(d), "value": x} for d, x in zip(days, values.round(3), strict=True)]
-    for name, text in ("stream.csv", as_csv(stream)), ("tracks.csv", as_csv(rows)):
+    stream: list[Any] = [
+        {"date": str(d), "value": x} for d, x in zip(days, values.round(3), strict=True)
+    ]
+    hours = np.arange(960)
+    loads = rng.normal(50 - 20 * np.cos(2 * np.pi * hours / 24) - 8 * (hours >= 700), 3).round(1)
+    times = np.datetime64("2025-03-01T00:00") + 60 * hours
+    load = [{"time": str(time), "load": x} for time, x in zip(times, loads, strict=True)]
+    for name, table in ("stream.csv", stream), ("load.csv", load), ("tracks.csv", rows):
+        text = as_csv(table)
         if (path := folder / name).exists() and path.read_bytes() != text.encode():
             raise ConformalError(f"{path} holds other data. Choose another folder.")
         write(path, text)

@@ -51,5 +51,5 @@ def monitor(
         likelihoods=before and (before, after),
         **settings,
     )
-    if report.alarms:
+    if report.changes:
         raise typer.Exit(alarm_status)

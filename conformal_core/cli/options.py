@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-KINDS = ("measure", "betting", "taxonomy")
+KINDS = ("measure", "betting", "taxonomy", "forecaster")
 
 
 def option(description: str, metavar: str | None = None, *names: str) -> Any:

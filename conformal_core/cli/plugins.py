@@ -86,7 +86,9 @@ def check(name: Name, as_json: options.Json = False) -> None:
 @app.command()
 def new(
     directory: Annotated[Path, typer.Argument(help="A new folder, which names the plugin.")],
-    kind: Annotated[str, option("betting, measure, likelihood or taxonomy.", "KIND")] = "betting",
+    kind: Annotated[
+        str, option("betting, measure, likelihood, taxonomy or forecaster.", "KIND")
+    ] = "betting",
 ) -> None:
     """Write an installable package with a working plugin, its test and a study."""
     from conformal_core.cli.terminal import say

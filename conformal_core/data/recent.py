@@ -7,26 +7,31 @@ from numpy.typing import NDArray
 
 
 class Recent(NamedTuple):
-    """`buffer` is shared and only grows. Items past `size` are left from abandoned work."""
+    """It grows along its last axis. `buffer` is shared, and past `size` holds abandoned work."""
 
     buffer: NDArray[Any]
     size: int
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> "Recent":
-        return cls(np.array(values), len(values))
+        return cls(np.array(values), values.shape[-1])
 
     @property
     def values(self) -> NDArray[Any]:
-        return self.buffer[: self.size]
+        return self.buffer[..., : self.size]
+
+    def longer(self, extra: int) -> "Recent":
+        """With `extra` more places, for the caller to fill."""
+        buffer, size = self.buffer, self.size + extra
+        if size > buffer.shape[-1]:
+            buffer = np.empty((*buffer.shape[:-1], size + self.size // 4 + 16), buffer.dtype)
+            buffer[..., : self.size] = self.values
+        return Recent(buffer, size)
 
     def extended(self, values: Any) -> "Recent":
-        buffer, size = self.buffer, self.size + len(values)
-        if size > len(buffer):
-            buffer = np.empty(size + self.size // 4 + 16, buffer.dtype)
-            buffer[: self.size] = self.values
-        buffer[self.size : size] = values
-        return Recent(buffer, size)
+        grown = self.longer(len(values))
+        grown.buffer[self.size : grown.size] = values
+        return grown
 
     def trimmed(self, least: int) -> "Recent":
         """At least the latest `least` items. The rest go once that is worth a copy."""

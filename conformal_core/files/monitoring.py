@@ -55,6 +55,11 @@ class FileReport:
     alarms: list[Alarm] = attrs.Factory(list)
     traces: list[Trace] = attrs.Factory(list)  # kept only for a plot
 
+    @property
+    def changes(self) -> list[Alarm]:
+        """The alarms, without the notices of a pattern."""
+        return [alarm for alarm in self.alarms if alarm.pattern is None]
+
     def __repr__(self) -> str:
         return f"<FileReport: {self.name}, {self.rows:,} rows, {len(self.alarms):,} alarms>"
 
@@ -89,7 +94,7 @@ def monitor_file(
     reading = attrs.evolve(reading, skip_missing=fresh.config.skip_missing)
     table = Table(file, [*columns.values, *columns.roles().values()], reading)
     texts = {role: table.find(name) for role, name in columns.roles().items()}
-    numeric = list(dict.fromkeys(map(table.find, columns.values))) or _only_column(table, texts)
+    numeric = table.watched(columns.values, texts)
     names = [table.columns[column] for column in numeric]
     if train:
         fresh = Monitor(**settings, train=read_numbers(Path(train), names, reading))
@@ -237,14 +242,6 @@ def _takes_numeric_labels(config: Any) -> bool:
     classes = specs.parameters_of(config.measure).get("classes", ())
     is_ranked_within = config.taxonomy and "labels" in config.taxonomy.reads
     return not is_ranked_within and not any(isinstance(name, str) for name in classes)
-
-
-def _only_column(table: Table, texts: dict[str, int]) -> list[int]:
-    free = [column for column in range(len(table.columns)) if column not in texts.values()]
-    if len(free) != 1:
-        names = ", ".join(table.columns[column] for column in free[:40])
-        raise ConformalError(f"{table.name}: choose what to watch with --column. It has: {names}.")
-    return free
 
 
 def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

@@ -93,6 +93,16 @@ class Table:
                 return found[0]
         raise ConformalError(f"{self.name}: {unknown('column', name, self.columns)}")
 
+    def watched(self, names: Sequence[str], texts: dict[str, int]) -> list[int]:
+        """The columns with these names, or else the only one that has no other role."""
+        free = [column for column in range(len(self.columns)) if column not in texts.values()]
+        if not names and len(free) != 1:
+            listed = ", ".join(self.columns[column] for column in free[:40])
+            raise ConformalError(
+                f"{self.name}: choose what to watch with --column. It has: {listed}."
+            )
+        return list(dict.fromkeys(map(self.find, names))) or free
+
     def chunks(
         self, numeric: Sequence[int], texts: dict[str, int], optional: str = ""
     ) -> Iterator[Chunk]:

@@ -59,9 +59,9 @@ def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 
 
-def caption(text: object) -> str:
+def caption(text: object, longest: int = 60) -> str:
     shown = printable(text)
-    return shown if len(shown) <= 60 else shown[:59] + "…"
+    return shown if len(shown) <= longest else shown[: longest - 1] + "…"
 
 
 def legend(holder: Any, entries: Sequence[tuple[Any, object]], **options: Any) -> None:

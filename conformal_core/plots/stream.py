@@ -73,15 +73,20 @@ def draw_stream(traces: Sequence[Trace], path: Any = None) -> Any:
         for panel, one, shade in zip(panels, shown, SHADES, strict=False):
             draw_line(panel, axis, one.rows, one.values, shade)
             draw_line(bottom, axis, one.rows, one.log10_capital, shade)
-            entries |= mark_alarms(panel, axis, one.alarms, one.name)
             for alarm in one.alarms[:MOST_MARKED]:
-                bottom.axvline(axis.at(alarm.index), color=_shade(alarm), linewidth=1)
+                entries |= _mark_alarm(panel, axis, alarm)
+                bottom.axvline(
+                    axis.at(alarm.index), color=_shade(alarm.kind), linewidth=1, zorder=1
+                )
+            patterns = "".join(f": {alarm.pattern}" for alarm in one.alarms if alarm.pattern)
+            name_panel(panel, axis, one.name + patterns, [(a.index, a.kind) for a in one.alarms])
         if traces and traces[0].threshold is not None:
             level = math.log10(traces[0].threshold)
             entries["threshold"] = bottom.axhline(level, color="black", linestyle=":", linewidth=1)
         hidden = len(series) - len(shown)
         axis.label(bottom, f" ({hidden} more series are not drawn)" * bool(hidden))
-        bottom.set_ylabel("log10 capital")
+        has_pattern = any(alarm.pattern for one in shown for alarm in one.alarms)
+        bottom.set_ylabel("log10 capital" + ", then evidence" * has_pattern)
         if pairs := [(handle, name) for name, handle in entries.items()]:
             legend(figure, pairs, loc="outside lower center", ncols=len(pairs))
     return figure
@@ -109,44 +114,38 @@ def _series(traces: Sequence[Trace]) -> Iterator[Series]:
             yield Series(title, rows, data, capital, raised)
 
 
-def _shade(alarm: Alarm) -> str:
-    return DEPENDENCE if alarm.kind == "dependence" else ALARM
+def _shade(kind: str) -> str:
+    return DEPENDENCE if kind == "dependence" else ALARM
 
 
-def mark_alarms(panel: Any, axis: Axis, alarms: Sequence[Alarm], title: str) -> dict[str, Any]:
-    """Draw the alarms and the title, and return the legend's entries."""
-    marks = {}
-    for alarm in alarms[:MOST_MARKED]:
-        style = {"color": _shade(alarm), "linewidth": 1}
-        line = panel.axvline(axis.at(alarm.index), **style)
-        if alarm.kind == "dependence":
-            marks["dependence found"] = line
-            continue
-        marks["alarm"] = line
-        marks["estimated change"] = panel.axvline(axis.at(alarm.change), linestyle="--", **style)
-        span = axis.at(list(alarm.interval))
-        marks["its interval"] = panel.axvspan(*span, color=ALARM, alpha=0.15, linewidth=0)
-    lines = _name_alarms(panel, axis, alarms) if len(alarms) <= MOST_NAMED else 0
-    panel.set_title(caption(title), pad=6 + 10 * lines)
-    return marks
+def _mark_alarm(panel: Any, axis: Axis, alarm: Alarm) -> dict[str, Any]:
+    """Each of these returns the legend's entries for what it drew."""
+    line = panel.axvline(axis.at(alarm.index), color=_shade(alarm.kind), linewidth=1, zorder=1)
+    if alarm.kind == "dependence":
+        return {"pattern noticed" if alarm.pattern else "dependence found": line}
+    return {"alarm": line} | mark_change(panel, axis, alarm)
 
 
-def _name_alarms(panel: Any, axis: Axis, alarms: Sequence[Alarm]) -> int:
-    """Write the kinds above the panel, each on the lowest line with room. Returns the lines."""
+def mark_change(panel: Any, axis: Axis, change: Any) -> dict[str, Any]:
+    line = panel.axvline(axis.at(change.change), linestyle="--", color=ALARM, linewidth=1, zorder=1)
+    span = panel.axvspan(*axis.at(list(change.interval)), color=ALARM, alpha=0.15, linewidth=0)
+    return {"estimated change": line, "its interval": span}
+
+
+def name_panel(panel: Any, axis: Axis, title: str, kinds: list[tuple[int, str]]) -> None:
+    """Write the kinds above their rows, each on the lowest line with room, and the title on top."""
     low, high = panel.get_xlim()
     ends: list[float] = []
-    for alarm in alarms:
-        name, place = alarm.kind.replace("_", " "), axis.at(alarm.index)
-        width = 0.0085 * (len(name) + 1)  # as a share of the panel, in 8-point type
-        middle = (panel.convert_xunits(place) - low) / (high - low)
+    for row, kind in kinds if len(kinds) <= MOST_NAMED else ():
+        width = 0.0085 * (len(kind) + 1)  # as a share of the panel, in 8-point type
+        middle = (panel.convert_xunits(axis.at(row)) - low) / (high - low)
         start = min(max(middle - width / 2, 0), 1 - width)
         line = next((n for n, end in enumerate(ends) if end <= start), len(ends))
         ends[line : line + 1] = [start + width]
         where = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
-        panel.annotate(
-            name, (start + width / 2, 1), (0, 3 + 10 * line), color=_shade(alarm), size=8, **where
-        )
-    return len(ends)
+        place = (start + width / 2, 1), (0, 3 + 10 * line)
+        panel.annotate(kind.replace("_", " "), *place, color=_shade(kind), size=8, **where)
+    panel.set_title(caption(title, 110), pad=6 + 10 * len(ends))
 
 
 def draw_line(panel: Any, axis: Axis, rows: Ints, values: Floats, shade: str) -> None:

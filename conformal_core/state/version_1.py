@@ -19,10 +19,14 @@ FIELDS = ("number", "kind", "used", "decided", "is_final")  # of a track that wa
 def migrate(content: Saved, folder: Path) -> Saved:
     settings, progress, notes = dict(content["arguments"]), content["progress"], content["notes"]
     is_commands = isinstance(notes, dict) and {"options", "bookmark"} <= notes.keys()
+    if "betting" not in settings or type(settings["betting"]).__module__.startswith(
+        "conformal_plugins"
+    ):
+        _widen_ledgers([progress, notes if is_commands else None])
     if content["kind"] == "Monitor":
         _drop_idle_settings(settings)
-        state = _monitor(progress, notes if is_commands else {}, settings["memory"])
-        notes = _monitor_notes(notes, settings["memory"], folder) if is_commands else notes
+        state = _monitor(progress, notes if is_commands else {})
+        notes = _monitor_notes(notes, folder) if is_commands else notes
     else:
         state = _classifier(progress)
         notes = _classifier_notes(notes, folder) if is_commands else notes
@@ -40,7 +44,7 @@ def _drop_idle_settings(settings: Saved) -> None:
             del settings["likelihoods"]
 
 
-def _monitor(progress: Saved, notes: Saved, memory: int) -> Saved:
+def _monitor(progress: Saved, notes: Saved) -> Saved:
     """The command kept its streams, and their rows and times, in the notes."""
     columns, streams = progress["columns"], {}
     for name, noted in notes.get("streams", {}).items():
@@ -48,10 +52,10 @@ def _monitor(progress: Saved, notes: Saved, memory: int) -> Saved:
         rows, times = noted["rows"], noted["times"] or None
         if own["lanes"]:
             timeline = {"rows": rows if len(rows) else None, "times": times, "zone": None}
-            streams[name if "progress" in noted else None] = _stream(own, timeline, memory)
+            streams[name if "progress" in noted else None] = _stream(own, timeline)
             columns = own["columns"]
     if not streams and progress["observations"]:
-        streams[None] = _stream(progress, {"rows": None, "times": None, "zone": None}, memory)
+        streams[None] = _stream(progress, {"rows": None, "times": None, "zone": None})
     return {
         "rows": max(notes.get("rows", 0), progress["observations"]),
         "schema": {"columns": columns} if columns else None,
@@ -59,38 +63,58 @@ def _monitor(progress: Saved, notes: Saved, memory: int) -> Saved:
     }
 
 
-def _stream(progress: Saved, timeline: Saved, memory: int) -> Saved:
+def _stream(progress: Saved, timeline: Saved) -> Saved:
     return {
         "observations": progress["observations"],
-        "columns": [_column(lane, memory) for lane in progress["lanes"]],
+        "columns": [_column(lane, progress["observations"]) for lane in progress["lanes"]],
         "has_ended": progress["log_threshold"] == math.inf,
         "categories": progress["categories"],
         "timeline": timeline,
     }
 
 
-def _column(lane: Saved, memory: int) -> Saved:
-    pattern = {
-        "model": lane["whitener"],
-        "due": lane["due"] if lane["due"] < memory else None,
-        "misfits": lane["misfits"],
-        "pause": lane["pause"],
-    }
+def _column(lane: Saved, observations: int) -> Saved:
+    bets, pattern = dict(lane["bets"]), None
+    if whitener := lane["whitener"]:  # its scores become the history that a pattern is fitted to
+        categories = np.concatenate(
+            [lane["earlier_categories"], lane["categories"][lane["sampled"] :]]
+        )
+        centred = whitener["recent"]
+        if len(whitener["centres"]) == 1:
+            categories = np.zeros(len(centred), np.int64)
+        if count := min(len(centred), len(categories)):
+            categories = categories[-count:]
+            scores = centred[-count:] + whitener["centres"].take(categories, mode="clip")
+            pattern = {"scores": scores, "categories": categories, "fitted": count}
     return {
         "bag": {"scores": lane["scores"], "categories": lane["categories"]},
         "sampled": lane["sampled"],
         "earlier": {"scores": lane["earlier_scores"], "categories": lane["earlier_categories"]},
         "capital": {
-            "bets": lane["bets"],
+            "bets": bets,
             "log_value": lane["log_capital"],
             "log_statistic": lane["log_statistic"],
         },
-        "restarted": lane["restarted"],
-        "pattern": pattern if any(pattern.values()) else None,
+        "past": pattern and {"breaks": [], "due": observations + 1 + count // 2},
+        "pattern": pattern,
     }
 
 
-def _monitor_notes(notes: Saved, memory: int, folder: Path) -> Saved:
+def _widen_ledgers(node: Any) -> None:
+    """The built-in bets' ledgers have gained two rows, in which these have no capital."""
+    for key, part in (
+        node.items()
+        if isinstance(node, dict)
+        else enumerate(node)
+        if isinstance(node, list)
+        else ()
+    ):
+        if isinstance(part, np.ndarray) and str(key).endswith("ledger") and len(part) == 3:
+            node[key] = np.pad(part, ((0, 2), (0, 0)))
+        _widen_ledgers(part)
+
+
+def _monitor_notes(notes: Saved, folder: Path) -> Saved:
     options, cut = notes["options"], notes.get("cut")
     kept = {name: part for name, part in notes.items() if name != "streams"}
     return kept | {
@@ -100,8 +124,8 @@ def _monitor_notes(notes: Saved, memory: int, folder: Path) -> Saved:
         and {
             "start": cut["start"],
             "tail": cut["tail"],
-            "state": _monitor(cut["progress"], cut["notes"], memory),
-            "notes": _monitor_notes(cut["notes"], memory, folder),
+            "state": _monitor(cut["progress"], cut["notes"]),
+            "notes": _monitor_notes(cut["notes"], folder),
         },
     }
 
@@ -123,8 +147,8 @@ def _classifier(progress: Saved) -> Saved:
         capital = {"bets": {}, "log_value": 0.0, "log_statistic": 0.0}
         column = {"bag": nothing, "sampled": 0, "earlier": nothing, "capital": capital}
     timeline = {"rows": known["watched"] if watch["lanes"] else None, "times": None, "zone": None}
-    stream = _stream(watch, timeline, 2**20) | {"has_ended": False}
-    stream["columns"] = stream["columns"] or [column | {"restarted": False, "pattern": None}]
+    stream = _stream(watch, timeline) | {"has_ended": False}
+    stream["columns"] = stream["columns"] or [column | {"past": None, "pattern": None}]
     alarm_fields = "index", "change", "interval", "kind", "column"
     return {
         "tracks": progress["tracks"],

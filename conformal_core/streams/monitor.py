@@ -23,6 +23,7 @@ from conformal_core.state.archive import Saveable
 from conformal_core.state.validation import count, require
 from conformal_core.streams import keyed
 from conformal_core.streams.pipeline import Pipeline, StreamState
+from conformal_core.streams.promise import promise
 from conformal_core.streams.results import Alarm, Trace
 from conformal_core.streams.settings import MonitorSettings
 from conformal_core.types import ConformalError, Floats, blame
@@ -101,6 +102,28 @@ class Monitor(Saveable):
         with self._lock:
             columns = [column for stream in self._streams.values() for column in stream.columns]
         return max((column.capital.log_value for column in columns), default=0.0) * LOG10_E
+
+    @property
+    def patterns(self) -> dict[tuple[Any, Any], str]:
+        """The pattern of each (stream, column) that has one. An only stream or column is None."""
+        with self._lock:
+            pipeline = self._setup.pipeline
+            return {
+                (key, name): found
+                for key, stream in self._streams.items()
+                for name, column in zip(pipeline.names, stream.columns, strict=True)
+                if (found := pipeline.policy.describe(column))
+            }
+
+    @property
+    def guarantee(self) -> str:
+        """What holds of false alarms, in a sentence or two."""
+        return promise(
+            self.config,
+            bool(self.streams),
+            len(self.patterns),
+            len(self._streams) * len(self._setup.pipeline.names),
+        )
 
     def __repr__(self) -> str:
         streams = f", {len(self.streams):,} streams" if self.streams else ""
@@ -188,7 +211,7 @@ class Monitor(Saveable):
         for part in pieces(total, ROWS_A_TICK, "Monitoring", progress):
             for key, own in keyed.split(batch, part):
                 state = changed.get(key) or self._streams.get(key)
-                state = state or pipeline.start(keyed.seed_of(config.seed, key))
+                state = state or pipeline.start(keyed.seed_of(config.seed, key), key is None)
                 tags = (
                     None if tags is None else tags[own] for tags in (batch.labels, batch.groups)
                 )
@@ -243,7 +266,7 @@ class Monitor(Saveable):
         setup = _set_up(self.config, Schema.restored(saved["schema"]), self._setup)
         require(setup.schema.columns if setup.schema else not saved["streams"], "columns")
         streams = {
-            key: setup.pipeline.restored(stream, keyed.seed_of(self.config.seed, key))
+            key: setup.pipeline.restored(stream, keyed.seed_of(self.config.seed, key), key is None)
             for key, stream in saved["streams"].items()
         }
         self._setup, self._streams, self._rows = setup, streams, count(saved["rows"])

@@ -1,4 +1,4 @@
-"""One stream, from its rows to its alarms: score, step each column, and restart after a change."""
+"""One stream, from its rows to its alarms: score them, and step each column on its own."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,12 +8,16 @@ import numpy as np
 
 from conformal_core.data.batch import Tracks
 from conformal_core.data.categories import Categories
+from conformal_core.data.series import Change
 from conformal_core.data.times import Times
 from conformal_core.inference.draws import random_key
 from conformal_core.inference.martingale import Martingale
 from conformal_core.state.validation import count, require
-from conformal_core.streams.crossing import CrossingPolicy
-from conformal_core.streams.heuristics.decorrelation import Decorrelation
+from conformal_core.streams.clock import Clock
+from conformal_core.streams.crossing import NEVER, Moment, Restart
+from conformal_core.streams.learning import LearnPattern
+from conformal_core.streams.pattern import PatternModel
+from conformal_core.streams.reporting import Reporter, Unreported
 from conformal_core.streams.results import Alarm
 from conformal_core.streams.settings import MonitorSettings
 from conformal_core.streams.step import Block, ColumnState, ConformalMartingale
@@ -34,6 +38,18 @@ class StreamState:
     log_threshold: float  # infinite once a monitor that does not restart has raised its alarm
     categories: Categories
     timeline: Timeline
+    unreported: list[Unreported]  # for each column
+    has_own_rows: bool  # false if other streams share the count of rows
+
+    def then(
+        self,
+        observations: int,
+        columns: list[ColumnState],
+        categories: Categories,
+        timeline: Timeline,
+    ) -> "StreamState":
+        rest = categories, timeline, self.unreported, self.has_own_rows
+        return StreamState(self.key, observations, columns, self.log_threshold, *rest)
 
 
 class Run(NamedTuple):
@@ -49,15 +65,15 @@ class _Batch(NamedTuple):
     scores: list[Floats]
     categories: Ints
     known: int  # how many categories there are
+    clock: Clock
     p_values: Floats
     path: Floats
 
 
 class _Advance(NamedTuple):
     column: ColumnState
-    stop: int  # the row of the batch that it reached
-    notices: list[Alarm]
-    change: Alarm | None
+    unreported: Unreported
+    found: list[tuple[int, Change]]  # each with the observation at which it was found
 
 
 class Pipeline:
@@ -68,10 +84,14 @@ class Pipeline:
         self.names = columns if len(columns) > 1 else (None,)
         martingale = Martingale(config.betting, config.for_bet(len(columns)), config.rule)
         self.martingale = ConformalMartingale(martingale, config.memory)
-        policy = Decorrelation if config.decorrelate and config.restart else CrossingPolicy
-        self.policy = policy(self.martingale)
+        self.policy = Restart(self.martingale, config.restart, config.spikes)
+        if config.learns_patterns:
+            model = PatternModel(config.forecaster, config.surprise(len(columns)))
+            self.policy = LearnPattern(self.martingale, config.spikes, model)
+        self.reporter = Reporter(config, len(columns), self.policy)
+        self.reports_all = not (config.spikes or config.min_change or config.direction != "both")
 
-    def start(self, seed: int) -> StreamState:
+    def start(self, seed: int, has_own_rows: bool = True) -> StreamState:
         return StreamState(
             key=random_key(seed, "stream"),
             observations=0,
@@ -79,6 +99,8 @@ class Pipeline:
             log_threshold=math.log(self.config.threshold(len(self.names))),
             categories=Categories.of(),
             timeline=Timeline(),
+            unreported=[self.reporter.initial] * len(self.names),
+            has_own_rows=has_own_rows,
         )
 
     def run(
@@ -87,46 +109,39 @@ class Pipeline:
         """Take at least one observation. `rows` and `times` are what alarms will call them."""
         known, scores, categories = self._score(stream, tracks)
         shape = len(scores), len(tracks)
-        batch = _Batch(scores, categories, known.size or 1, np.empty(shape), np.empty(shape))
-        alarms: list[Alarm] = []
-        done, size = 0, SMALLEST_BLOCK
-        while done < len(tracks):
-            # A change in one column ends the block for all, so blocks start small and double.
-            stop = min(done + size, len(tracks)) if len(scores) > 1 else len(tracks)
-            advances = [self._advance(stream, n, batch, done, stop) for n in range(len(scores))]
-            stop = min([advance.stop for advance in advances])
-            for n, advance in enumerate(advances):
-                if advance.stop != stop:
-                    advances[n] = self._advance(stream, n, batch, done, stop)
-            stream, raised = self._settle(stream, known, advances)
-            alarms += raised
-            done, size = stop, SMALLEST_BLOCK if any(a.change for a in advances) else 2 * size
-        stream, alarms = _recorded(stream, alarms, rows, times)
+        clock = _clock(stream, rows, times)
+        batch = _Batch(scores, categories, known.size or 1, clock, np.empty(shape), np.empty(shape))
+        advances = [self._advance(stream, number, batch) for number in range(len(scores))]
+        stream, alarms = self._settle(stream, known, advances, clock)
         return Run(stream, alarms, batch.p_values, batch.path)
 
     def update(
         self, stream: StreamState, track: Tracks, row: int, time: Times | None
     ) -> tuple[StreamState, list[Alarm]]:
-        """Take one observation, which needs no blocks."""
-        known, scores, categories = self._score(stream, track)
+        """Take one observation. A column with nothing due needs only the martingale's step."""
         seen, threshold, timeline = stream.observations, stream.log_threshold, stream.timeline
-        key, columns, crossed = stream.key + seen, [], []
-        for number, column in enumerate(stream.columns):
-            block = Block(scores[number], categories, known.size or 1, key, threshold, UNREAD)
-            step = self.martingale if column.pattern is None else self.policy
-            column, _, has_crossed = step.update(column, block)
-            columns.append(column)
-            key += COLUMN_KEYS
-            if has_crossed:
-                crossed.append(number)
-        if not crossed and row == seen and not (time or timeline.rows or timeline.times):
-            return StreamState(stream.key, seen + 1, columns, threshold, known, timeline), []
-        advances = [
-            self._respond(stream, column, n, 1) if n in crossed else _Advance(column, 1, [], None)
-            for n, column in enumerate(columns)
-        ]
-        stream, alarms = self._settle(stream, known, advances)
-        return _recorded(stream, alarms, range(row, row + 1), time)
+        is_plain = self.reports_all
+        for column in stream.columns:
+            is_plain = is_plain and (column.past is None or column.past.due == NEVER)
+        if is_plain:
+            known, scores, categories = self._score(stream, track)
+            key = stream.key + seen
+            columns: list[ColumnState] = []
+            for column in stream.columns:
+                block = Block(
+                    scores[len(columns)], categories, known.size or 1, key, threshold, UNREAD
+                )
+                column, _, has_crossed = self.martingale.update(column, block)
+                if has_crossed:
+                    break
+                columns.append(column)
+                key += COLUMN_KEYS
+            else:
+                if time or timeline.rows or timeline.times or row != seen:
+                    timeline = timeline.extended(seen, range(row, row + 1), time).trimmed()
+                return stream.then(seen + 1, columns, known, timeline), []
+        stream, alarms, _, _ = self.run(stream, track, range(row, row + 1), time)
+        return stream, alarms
 
     def _score(self, stream: StreamState, tracks: Tracks) -> tuple[Categories, list[Floats], Ints]:
         measure, taxonomy, count = self.config.measure, self.config.taxonomy, len(tracks.values)
@@ -144,95 +159,102 @@ class Pipeline:
         known, categories = stream.categories.assign(taxonomy, tracks, tracks.labels)
         return known, scores, categories
 
-    def _advance(
-        self, stream: StreamState, number: int, batch: _Batch, done: int, last: int
-    ) -> _Advance:
-        """Step one column over the batch's rows from `done` to `last`, or to its first change."""
-        column, scores, size = stream.columns[number], batch.scores[number], SMALLEST_BLOCK
-        notices: list[Alarm] = []
-        while done < last:
-            stop = min(last, done + size)  # work past a crossing is wasted, so blocks start small
+    def _advance(self, stream: StreamState, number: int, batch: _Batch) -> _Advance:
+        """Step one column over a batch."""
+        column, unreported = stream.columns[number], stream.unreported[number]
+        scores, threshold, found = batch.scores[number], stream.log_threshold, []
+        done, size = 0, SMALLEST_BLOCK
+        while done < len(scores):
+            seen = stream.observations + done
+            stop = done + min(size, unreported.due - seen)
             block = Block(
                 scores=scores[done:stop],
                 categories=batch.categories[done:stop],
                 known=batch.known,
-                key=stream.key + number * COLUMN_KEYS + stream.observations + done,
-                log_threshold=stream.log_threshold,
+                key=stream.key + number * COLUMN_KEYS + seen,
+                log_threshold=threshold,
                 path=batch.path[number, done:stop],
                 expected=min(len(scores) - done, self.config.memory - column.size),
             )
-            step = self.martingale if column.pattern is None else self.policy
-            column, p_values, crossed = step.update(column, block)
-            batch.p_values[number, done : done + len(p_values)] = p_values
-            done, size = done + len(p_values), min(2 * size, LARGEST_BLOCK)
-            if crossed:
-                column, _, raised, change = self._respond(stream, column, number, done)
-                notices, size = notices + raised, SMALLEST_BLOCK
-                if change:
-                    return _Advance(column, done, notices, change)
-        return _Advance(column, done, notices, None)
-
-    def _respond(
-        self, stream: StreamState, column: ColumnState, number: int, stop: int
-    ) -> _Advance:
-        index = stream.observations + stop - 1
-        column, finding, is_change = self.policy.respond(column, stream.key, index)
-        if finding is None:
-            return _Advance(column, stop, [], None)
-        alarm = Alarm(
-            index=index,
-            change=index + finding.change,
-            interval=(index + finding.first, index + finding.last),
-            kind=self.config.measure.interpret(finding.kind, self.config.likelihoods),
-            column=self.names[number],
-        )
-        return _Advance(column, stop, [] if is_change else [alarm], alarm if is_change else None)
+            column, p_values, is_due = self.policy.update(column, block, seen, batch.clock)
+            batch.p_values[number, done : (stop := done + len(p_values))] = p_values
+            unreported, spikes = self.reporter.spikes(unreported, scores[done:stop], seen)
+            found += spikes
+            done, seen, size = stop, seen + len(p_values), min(2 * size, LARGEST_BLOCK)
+            change = notice = None
+            if is_due:
+                now = Moment(seen, stream.key - seen + 1, batch.clock)
+                following, change, notice = self.policy.respond(column, now)
+                column, threshold = (
+                    (following, threshold) if self.config.restart else (column, math.inf)
+                )
+            if change:
+                size = SMALLEST_BLOCK  # work past a crossing is wasted, so blocks start small
+                kind = self.config.measure.interpret(change.kind, self.config.likelihoods)
+                unreported, change = self.reporter.changed(
+                    unreported, column, change._replace(kind=kind), seen
+                )
+            elif seen == unreported.due:
+                unreported, change = self.reporter.reviewed(unreported, column, seen)
+            found += [(seen - 1, one) for one in (notice, change) if one]
+        return _Advance(column, unreported, found)
 
     def _settle(
-        self, stream: StreamState, known: Categories, advances: list[_Advance]
+        self, stream: StreamState, known: Categories, advances: list[_Advance], clock: Clock
     ) -> tuple[StreamState, list[Alarm]]:
-        """Restart every column if one found a change. The strongest gives the only alarm for it."""
-        columns, threshold = [advance.column for advance in advances], stream.log_threshold
-        alarms = sorted((n for one in advances for n in one.notices), key=lambda n: n.index)
-        if changed := [(one.column, one.change) for one in advances if one.change]:
-            _, strongest = max(changed, key=lambda pair: pair[0].capital.log_statistic)
-            alarms.append(strongest)
-            if self.config.restart:
-                columns = [self.policy.restart(column) for column in columns]
-            else:
-                threshold = math.inf
-        seen, timeline = stream.observations, stream.timeline
-        return StreamState(stream.key, seen, columns, threshold, known, timeline), alarms
+        """The next state, and the alarms in order, with their rows and times."""
+        alarms = [
+            clock.timeline.place(self._alarm(index, change, name, advance.column), clock.end)
+            for name, advance in zip(self.names, advances, strict=True)
+            for index, change in advance.found
+        ]
+        alarms.sort(key=lambda alarm: alarm.index)
+        columns = [advance.column for advance in advances]
+        stream = stream.then(clock.end, columns, known, clock.timeline.trimmed())
+        stream.unreported = [advance.unreported for advance in advances]
+        if alarms and not self.config.restart:
+            alarms, stream.log_threshold = alarms[:1], math.inf
+        return stream, alarms
+
+    def _alarm(self, index: int, change: Change, name: Any, column: ColumnState) -> Alarm:
+        return Alarm(
+            index=index,
+            change=change.position,
+            interval=(change.first, change.last),
+            kind=change.kind,
+            column=name,
+            before=None if math.isnan(change.before) else float(change.before),
+            after=None if math.isnan(change.after) else float(change.after),
+            pattern=self.policy.describe(column) if change.kind == "dependence" else None,
+        )
 
     def saved(self, stream: StreamState) -> dict[str, Any]:
         return {
             "observations": stream.observations,
             "columns": [self.policy.saved(column) for column in stream.columns],
+            "unreported": None
+            if self.reports_all
+            else [*map(self.reporter.saved, stream.unreported)],
             "has_ended": stream.log_threshold == math.inf,
             "categories": stream.categories.names,
             "timeline": stream.timeline.saved(),
         }
 
-    def restored(self, saved: dict[str, Any], seed: int) -> StreamState:
-        stream, categories = self.start(seed), Categories.of(saved["categories"])
-        require(len(saved["columns"]) == len(self.names), "columns")
-        timeline = Timeline.restored(saved["timeline"])
-        return StreamState(
-            key=stream.key,
-            observations=count(saved["observations"]),
-            columns=[self.policy.restored(one, categories.size or 1) for one in saved["columns"]],
-            log_threshold=math.inf if saved["has_ended"] else stream.log_threshold,
-            categories=categories,
-            timeline=timeline,
+    def restored(self, saved: dict[str, Any], seed: int, has_own_rows: bool = True) -> StreamState:
+        first, known = self.start(seed, has_own_rows), Categories.of(saved["categories"])
+        clock = Clock(
+            Timeline.restored(saved["timeline"]), count(saved["observations"]), has_own_rows
         )
+        columns = [self.policy.restored(one, known.size or 1, clock) for one in saved["columns"]]
+        stream = first.then(clock.end, columns, known, clock.timeline)
+        stream.log_threshold = math.inf if saved["has_ended"] else first.log_threshold
+        if not self.reports_all:
+            stream.unreported = [*map(self.reporter.restored, saved["unreported"])]
+        require(len(columns) == len(stream.unreported) == len(self.names), "columns")
+        require(all(one.due > clock.end for one in stream.unreported), "due")
+        return stream
 
 
-def _recorded(
-    stream: StreamState, alarms: list[Alarm], rows: Ints | range, times: Times | None
-) -> tuple[StreamState, list[Alarm]]:
-    """Count the observations into a state not yet stored, and give its alarms rows and times."""
+def _clock(stream: StreamState, rows: Ints | range, times: Times | None) -> Clock:
     timeline = stream.timeline.extended(stream.observations, rows, times)
-    seen = stream.observations + len(rows)
-    placed = [timeline.place(alarm, seen) for alarm in alarms]
-    stream.observations, stream.timeline = seen, timeline.trimmed()
-    return stream, placed
+    return Clock(timeline, stream.observations + len(rows), stream.has_own_rows)

@@ -26,6 +26,9 @@ class Alarm:
         stream: the stream's key, where rows have keys.
         time: the time of row `index`, where rows have times.
         change_time: the time of row `change`.
+        before: the typical value before the change; for a spread its sd, for a trend its slope.
+        after: the same since the change, from the few rows that there are so far.
+        pattern: for a `dependence` notice, what the pattern is, as known when the call ended.
     """
 
     index: int
@@ -36,6 +39,9 @@ class Alarm:
     stream: Any = None
     time: Any = None
     change_time: Any = None
+    before: float | None = None
+    after: float | None = None
+    pattern: str | None = attrs.field(default=None, eq=False)
 
     def __repr__(self) -> str:
         given = attrs.asdict(self, recurse=False, filter=lambda _, value: value is not None)

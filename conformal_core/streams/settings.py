@@ -18,7 +18,8 @@ from conformal_core.plugin.settings import (
     setting,
 )
 from conformal_core.plugin.specs import resolve
-from conformal_core.types import ConformalError
+from conformal_core.streams.crossing import PAST
+from conformal_core.types import ConformalError, name_of
 
 LEVEL = 0.01
 
@@ -64,7 +65,15 @@ class MonitorSettings(Settings):
         choice(None, RULES), "For that mean time: shiryaev_roberts (the default) or cusum.", str
     )
     decorrelate: bool = setting(
-        flag(True), "On finding serial dependence, report it once and go on with residuals.", bool
+        flag(True), "On finding a pattern, give one notice and then watch for what breaks it.", bool
+    )
+    forecaster: Any = setting(plugin("auto", "forecaster"), "How to learn such a pattern.", str)
+    spikes: bool = setting(flag(False), "Also report short excursions.", bool)
+    direction: str = setting(
+        choice("both", ("up", "down")), "Which changes to report: both, up or down.", str
+    )
+    min_change: float | None = setting(
+        number(None, above=0), "The smallest change to report, in the data's units.", float
     )
     memory: int = setting(
         integer(2**20, at_least=64),
@@ -91,6 +100,14 @@ class MonitorSettings(Settings):
             )
         if self.is_renewing and self.level != LEVEL:
             raise no_effect("level", "mean_time_between_false_alarms takes its place.")
+        if not self.learns_patterns and name_of(type(self.forecaster)) != "auto":
+            raise no_effect("forecaster", "It needs decorrelate and restart.")
+        if not self.restart and (self.spikes or self.direction != "both" or self.min_change):
+            raise ConformalError("spikes, direction and min_change need restart.")
+
+    @property
+    def learns_patterns(self) -> bool:
+        return self.decorrelate and self.restart
 
     @property
     def is_renewing(self) -> bool:
@@ -102,6 +119,10 @@ class MonitorSettings(Settings):
         # bound loses a further factor of two.
         mean_time = self.mean_time_between_false_alarms
         return columns * (1 / self.level if mean_time is None else mean_time * min(columns, 2))
+
+    def surprise(self, columns: int) -> float:
+        """How unlikely a contrast must be, as a negative log, in a stream with a pattern."""
+        return math.log(self.threshold(columns) * (1 if self.is_renewing else PAST))
 
     def for_bet(self, columns: int) -> Setting:
         goal = math.inf if self.is_renewing else self.threshold(columns)

@@ -26,6 +26,11 @@ class Scored(NamedTuple):
         start = max(len(self.scores) - most, 0)
         return Scored(self.scores[start:], self.categories[start:])
 
+    def before(self, later: int) -> "Scored":
+        """A copy of all but the last `later`."""
+        stop = len(self.scores) - later
+        return Scored(self.scores[:stop].copy(), self.categories[:stop].copy())
+
     def followed_by(self, later: "Scored") -> "Scored":
         scores = np.concatenate([self.scores, later.scores])
         return Scored(scores, np.concatenate([self.categories, later.categories]))
@@ -62,8 +67,7 @@ class ColumnState:
     reference: Reference
     size: int  # of the bag
     capital: Capital
-    restarted: bool = False
-    pattern: Any = None  # what the crossing policy has learned, once the scores proved dependent
+    past: Any = None  # what the crossing policy keeps, once the capital has crossed
 
     def history(self, most: int = HISTORY) -> Scored:
         """The latest consecutive scores."""
@@ -76,9 +80,9 @@ class ConformalMartingale:
     def __init__(self, martingale: Martingale, memory: int) -> None:
         self.martingale, self.memory = martingale, memory
 
-    def start(self, restarted: bool = False) -> ColumnState:
+    def start(self) -> ColumnState:
         """An empty bag and unit capital."""
-        return ColumnState(Reference(Bag()), 0, self.martingale.initial, restarted)
+        return ColumnState(Reference(Bag()), 0, self.martingale.initial)
 
     def update(self, column: ColumnState, block: Block) -> tuple[ColumnState, Floats, bool]:
         """Take the block's scores, up to the threshold or a full bag.
@@ -96,10 +100,20 @@ class ConformalMartingale:
         if crossing != NEVER:
             p_values = p_values[: crossing + 1]
         size += len(p_values)
-        column = ColumnState(reference, size, capital, column.restarted, column.pattern)
+        column = ColumnState(reference, size, capital, column.past)
         if size == self.memory:
             column = _subsampled(column, block.key + len(p_values))
         return column, p_values, crossing != NEVER
+
+    def rank(self, column: ColumnState, scores: Floats, block: Block) -> tuple[ColumnState, Floats]:
+        """Only the first half of a step, for no more scores than the bag has room for."""
+        reference, size = column.reference, column.size
+        tree = reference.bag.tree(size, len(scores), block.known, block.expected)
+        p_values = rank(tree, scores, block.categories, block.key)
+        column = ColumnState(reference, size + len(scores), column.capital, column.past)
+        if column.size == self.memory:
+            column = _subsampled(column, block.key + len(scores))
+        return column, p_values
 
     def saved(self, column: ColumnState) -> dict[str, Any]:
         bag, sampled, earlier = column.reference
@@ -108,7 +122,6 @@ class ConformalMartingale:
             "sampled": sampled,
             "earlier": earlier._asdict(),
             "capital": column.capital.saved(self.martingale.initial),
-            "restarted": column.restarted,
         }
 
     def restored(self, saved: dict[str, Any], categories: int) -> ColumnState:
@@ -116,7 +129,7 @@ class ConformalMartingale:
         reference = Reference(Bag(*bag), count(saved["sampled"]), earlier)
         require(reference.sampled <= len(bag.scores) < self.memory, "bag")
         capital = Capital.restored(saved["capital"], self.martingale.initial)
-        return ColumnState(reference, len(bag.scores), capital, bool(saved["restarted"]))
+        return ColumnState(reference, len(bag.scores), capital)
 
 
 def _subsampled(column: ColumnState, key: int) -> ColumnState:

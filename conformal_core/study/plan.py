@@ -145,7 +145,7 @@ def _methods(
                 is_slow = bool(fields.pop("slow", False))
                 # From the entry as written, so that a method has one name in every scenario.
                 name = name or _default_name(entry, keys, "default")
-                for kind in fields.keys() & {"measure", "betting", "taxonomy"}:
+                for kind in fields.keys() & {"measure", "betting", "taxonomy", "forecaster"}:
                     fields[kind] = resolve(fields[kind], kind)
                 runs.check_settings(scenario, fields)
                 yield name, fields, is_slow

@@ -33,6 +33,7 @@ TRACK_METRICS = [
     "measurements",
     "seconds",
 ]
+AFTER_A_CROSSING = ("forecaster", "spikes", "direction", "min_change")
 PATH_POINTS = 100
 Row = dict[str, Any]
 
@@ -65,20 +66,20 @@ def _run_stream(scenario: Streams, settings: Row, seed: int, is_first: bool) -> 
     train = train if "measure" in settings and learns(settings["measure"]) else None
     arguments: Row = {"measure": "conformal_core.value", "likelihoods": laws} | settings
     config = MonitorSettings(**arguments)
-    arguments |= {"seed": seed, "train": train, "restart": False}
+    arguments |= {"seed": seed, "train": train}
     arguments |= {} if laws and config.reads("likelihoods") else {"likelihoods": None}
+    unending = {key: value for key, value in arguments.items() if key not in AFTER_A_CROSSING}
     for size in [10] * is_first + [len(values)]:  # a warm-up keeps compiling out of the timing
-        monitor = Monitor(**arguments)
+        monitor = Monitor(**unending, restart=False)
         started = time.perf_counter()
         trace = monitor.run(values[:size])
     seconds = time.perf_counter() - started
     path = trace.log10_martingale.reshape(len(values), -1).max(axis=1)
     change = scenario.change and scenario.change - scenario.train * isinstance(scenario, StreamFile)
-    alarm = next(iter(trace.alarms), None)
-    if alarm and alarm.kind == "dependence" and config.decorrelate:  # a monitor would go on
-        del arguments["restart"]
-        later = Monitor(**arguments).run(values).alarms
-        alarm = next((one for one in later if one.kind != "dependence"), None)
+    # The capital's path is that of a monitor that never restarts, and the alarms are a real one's.
+    monitor = Monitor(**arguments)
+    alarms = monitor.run(values).alarms if trace.alarms or config.spikes else []
+    alarm = next((one for one in alarms if one.pattern is None), None)
     mean_time = config.mean_time_between_false_alarms
     row: Row = {"log10_capital": float(path[-1])}
     if change and len(laws) == 2:

@@ -37,6 +37,21 @@ def _laws(specs: Any) -> dict[Any, Likelihood]:
     return {label: _law(spec) for label, spec in specs.items()}
 
 
+@attrs.frozen
+class Cycle:
+    period: float = parameters.number(at_least=2)
+    amplitude: float = parameters.number(1.0)
+
+
+def _cycle(table: Any) -> Cycle | None:
+    try:
+        return None if table is None else Cycle(**table)
+    except TypeError as error:
+        raise ConformalError(
+            "cycle must be a table such as { period = 24, amplitude = 5 }."
+        ) from error
+
+
 def _names(names: Any) -> list[str]:
     return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
 
@@ -55,6 +70,7 @@ class SimulatedStream:
     after: Likelihood | None = attrs.field(default=None, converter=_law)
     change: int | None = parameters.integer(None, at_least=1)
     train: int = parameters.integer(500, at_least=2, at_most=MOST_VALUES)
+    cycle: Cycle | None = attrs.field(default=None, converter=_cycle)  # is added to the stream
 
     def __attrs_post_init__(self) -> None:
         if (self.after is None) != (self.change is None):
@@ -70,7 +86,11 @@ class SimulatedStream:
         rng, change = _rng(seed), self.change or self.length
         parts = [_sample(self.before, rng, change)]
         parts += [_sample(self.after, rng, self.length - change)] if self.after else []
-        return Stream(np.concatenate(parts), _sample(self.before, rng, self.train))
+        values, train = np.concatenate(parts), _sample(self.before, rng, self.train)
+        if self.cycle:
+            phases = np.arange(self.length) / self.cycle.period + rng.random()
+            values = (values.T + self.cycle.amplitude * np.sin(2 * np.pi * phases)).T
+        return Stream(values, train)
 
 
 @attrs.frozen

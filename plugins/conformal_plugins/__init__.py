@@ -49,6 +49,11 @@ PLUGINS = [
     "betting.sleeper_stayer:SleeperStayer",
     "betting.universal:Universal",
     "betting.unknown_time:UnknownTime",
+    "forecasters.auto:Auto",
+    "forecasters.autoregression:Autoregression",
+    "forecasters.counter:Counter",
+    "forecasters.seasonal:Seasonal",
+    "forecasters.trend:Trend",
 ]
 
 

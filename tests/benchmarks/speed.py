@@ -170,7 +170,7 @@ def streams(_):
         for entry in registry().entries.values():
             options, draw = {entry.kind: entry.plugin.example()}, normal
             accepts = getattr(entry.plugin, "accepts", ["values"])
-            if entry.kind in ("likelihood", "taxonomy") or set(accepts) == {"tracks"}:
+            if entry.kind in ("likelihood", "taxonomy", "forecaster") or set(accepts) == {"tracks"}:
                 continue
             if "values" not in accepts:
                 draw = lambda n: RNG.random((n, 3))  # noqa: E731
@@ -191,9 +191,8 @@ def track_row(name, options, features=1):
         labels = RNG.integers(2, size=len(lengths))
         values = RNG.normal(labels.repeat(lengths)[:, None], size=(lengths.sum(), features))
         tracks = np.split(values.squeeze(), lengths.cumsum()[:-1])
-        work = lambda t=tracks, y=labels: make().run(
-            t, y, groups=y * 0 if name == "group" else None
-        )
+        groups = labels * 0 if name == "group" else None
+        work = lambda t=tracks, y=labels, g=groups: make().run(t, y, groups=g)  # noqa: E731
         row.append(warm(work, budget=0.2) / len(tracks) * 1e6)
 
     def singly():

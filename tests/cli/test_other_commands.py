@@ -8,8 +8,14 @@ import pytest
 def test_the_demo_runs_both_jobs(conformal):
     document = conformal("demo", "--json", "--plot", "demo.png").json
     assert [alarm["kind"] for alarm in document["monitor"]["alarms"]] == ["level_up", "spread_down"]
+    notice, drop = document["cycle"]["alarms"]
+    assert (notice["pattern"], drop["kind"]) == ("a cycle of 24 rows (one day)", "level_down")
     assert document["classify"]["error"]["bird"] < 0.06 < document["classify"]["sprt_error"]["bird"]
-    assert sorted(path.name for path in Path().iterdir()) == ["demo-tracks.png", "demo.png"]
+    assert sorted(path.name for path in Path().iterdir()) == [
+        "demo-cycle.png",
+        "demo-tracks.png",
+        "demo.png",
+    ]
 
 
 def test_plugins_are_listed_and_shown(conformal):

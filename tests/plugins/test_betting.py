@@ -72,6 +72,7 @@ def test_p_values_of_zero_and_one_leave_the_capital_finite(betting):
 @pytest.mark.parametrize("renewing", [False, True])
 def test_accounts_follow_their_definition(p_values, renewing):
     state = cc.resolve("universal").start(cc.Setting(None, renewing=renewing))
+    state = without_separation(state)
     table, (waits, slopes, *_) = state["table"], state["schedule"]
     awake, asleep, previous, factors = 0, state["ledger"][accounts.ASLEEP], 0.5, []
     for step, p in enumerate(p_values):
@@ -84,9 +85,16 @@ def test_accounts_follow_their_definition(p_values, renewing):
     np.testing.assert_allclose(accounts.bet(p_values, state, False)[0], np.log(factors), atol=1e-12)
 
 
+def without_separation(state):
+    ledger = state["ledger"].copy()
+    ledger[accounts.CLOCK, accounts.SEPARATING] = 0
+    return state | {"ledger": ledger}
+
+
 def test_near_the_goal_a_bet_wastes_nothing_and_is_still_a_density(rng):
     betting, edges = cc.resolve("universal"), cells.edges(128)
     state, capital, capped = betting.start(cc.Setting(None, goal=100.0)), 1.0, 0
+    state = without_separation(state)  # whose bets are not constant on the cells
     while capital < 100:
         bets = np.exp(
             [betting.bet(np.array([p]), state)[0][0] for p in (edges[1:] + edges[:-1]) / 2]

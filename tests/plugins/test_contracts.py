@@ -37,6 +37,10 @@ def likelihood(function, **attributes):
     return type("Faulty", (cc.Likelihood,), {"log_density": lambda _, x: function(x), **attributes})
 
 
+def forecaster(function):
+    return type("Faulty", (cc.Forecaster,), {"forecast": lambda _, x, steps, s: (function(x), s)})
+
+
 def tilt(p, slope):
     return np.log1p(slope * (p - 0.5))
 
@@ -84,6 +88,10 @@ FAULTY = [
     ("does_not_peek", Hindsight),
     ("ignores_its_batch", taxonomy(lambda t: firsts(t) > np.median(firsts(t)))),
     ("says_if_it_needs_whole_tracks", taxonomy(lambda t: t.lengths > 5)),
+    ("does_not_peek", forecaster(lambda x: x / 2)),
+    ("ignores_chunking", forecaster(lambda x: np.append(0, x[:-1]))),
+    ("leaves_its_inputs_alone", forecaster(lambda x: x.fill(0) or x)),
+    ("copes_with_little", forecaster(lambda x: np.full(len(x), np.inf if len(x) < 3 else 0))),
     ("is_defined_everywhere", likelihood(lambda x: np.where(x > 0, -x, np.nan))),
     ("ignores_its_batch", likelihood(lambda x: -((x - x.mean()) ** 2))),
     (

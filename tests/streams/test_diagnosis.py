@@ -5,7 +5,7 @@ from scipy import stats
 
 import conformal_core as cc
 from conformal_core.inference.draws import uniforms
-from conformal_core.streams.heuristics import dependence, diagnosis
+from conformal_core.streams import scan
 from tests.data import autoregression, real, step
 
 
@@ -64,16 +64,9 @@ def test_rounding_does_not_turn_dependence_into_changes(rng):
     assert np.mean([any(alarm.kind != "dependence" for alarm in alarms) for alarms in runs]) < 0.06
 
 
-def test_residuals_are_scores_less_their_forecasts(rng):
-    scores, coefficients = rng.normal(size=50), np.array([0.5, -0.2])
-    whitener = dependence.Whitener(coefficients, np.array([1.0]), 0.0, 50, np.empty(0))
-    residuals, _ = whitener.apply(scores, np.zeros(50, np.int64), 0)
-    np.testing.assert_allclose(residuals, np.convolve(scores - 1, [1, -0.5, 0.2])[:50])
-
-
 def test_normal_scores_come_from_ranks_within_categories(rng):
     scores, categories = rng.normal(size=200), rng.integers(2, size=200)
-    normal, draws = diagnosis._Scan(scores, categories, 5).normal, uniforms(5, np.arange(200))
+    normal, draws = scan.Scan(scores, categories, 5).normal, uniforms(5, np.arange(200))
     for own in categories == 0, categories == 1:
         levels = (stats.rankdata(scores[own]) - 1 + draws[own]) / own.sum()
         np.testing.assert_allclose(normal[own], 4.91 * stats.tukeylambda.ppf(levels, 0.14) * 0.14)
@@ -82,7 +75,7 @@ def test_normal_scores_come_from_ranks_within_categories(rng):
 @pytest.mark.parametrize("k", [1, 17, 39])
 def test_bayes_factors_follow_their_formulas(rng, k):
     z, factors = rng.normal(size=40), np.empty((4, 40))
-    diagnosis._log_bayes_factors(z, factors)
+    scan._log_bayes_factors(z, factors)
 
     def fit(squares, count):
         return -(count + 2) / 2 * np.log((squares + 2) / (count + 2))

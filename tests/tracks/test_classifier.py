@@ -359,3 +359,48 @@ def test_each_labelling_policy_gives_its_own_p_value(rng, policy, score):
         assert abs(plain - weighted) > 1
         found = classifier.predict(("new", label), [score]).p_values[label]
         assert found == pytest.approx((count + 1) / (len(own) + 1))
+
+
+def test_an_undecided_track_leaves_the_p_values_as_they_were():
+    plain, mixed = (cc.TrackClassifier(RATIOS, "s_tau") for _ in range(2))
+    plain.run([[-5], [-6], [9]], [0] * 3)
+    result = mixed.run([[-5], [0.1], [0.2], [-6], [9]], [0] * 5)
+    assert result.p_values[-1, 0] == 1 / 3
+    assert mixed.predict("a", [-5.5]).p_values == plain.predict("a", [-5.5]).p_values
+
+
+class Shifted(cc.NonconformityMeasure):
+    """Its fit moves every score, and it stops at the first measurement until then."""
+
+    stops_early = True
+
+    def __init__(self, is_fitted=False):
+        self.is_fitted = is_fitted
+
+    def score(self, tracks, label):
+        used = np.minimum(tracks.lengths, 1 + self.is_fitted)
+        values = tracks.values[tracks.offsets[:-1] + used - 1] + 100 * self.is_fitted
+        return cc.Scores(values, used, used == 1 + self.is_fitted)
+
+    def fit(self, tracks, labels):
+        return Shifted(True)
+
+
+def test_a_refit_scores_the_calibration_afresh_and_leaves_enough_of_it(rng):
+    classifier = cc.TrackClassifier(RATIOS, Shifted(), epsilon=0.03)
+    classifier.run(rng.normal(size=(80, 2)), [0] * 80)
+    scores = classifier.saved()["calibration"]["scores"]
+    assert (scores > 90).all()
+    assert len(scores) == 2 * 33
+
+
+def test_a_pending_track_keeps_what_a_later_fit_or_its_category_needs(rng):
+    classifier = cc.TrackClassifier(RATIOS, Shifted())
+    classifier.predict("early", [0.0, 7.0])
+    classifier.run(rng.normal(size=(80, 2)), [0] * 80)
+    classifier.feedback("early", 0)
+    assert classifier.saved()["calibration"]["scores"][-1] == 107
+    banded = cc.TrackClassifier(RATIOS, "anytime_s(horizon=2)", "length_band([4])", epsilon=0.4)
+    banded.predict("long", [1.0] * 5)
+    banded.feedback("long", 0)
+    assert banded.needed == {1: 1}

@@ -194,3 +194,25 @@ def test_training_never_fits_on_its_calibration_tracks(rng):
         )
         errors.append([1 - classifier.run(tracks[300:]).sets[np.arange(300), labels[300:]].mean()])
     assert_within(errors, 0.05)
+
+
+def test_a_drifting_mix_of_classes_is_no_drift(rng):
+    labels = (rng.random(3000) < np.linspace(0.05, 0.95, 3000)).astype(int)
+    tracks = rng.normal(np.where(labels, 6, -1)[:, None], size=(3000, 3))
+    assert not cc.TrackClassifier(STAND_IN, "track_mean").run(tracks, labels).alarms
+
+
+def test_the_drift_monitor_sees_a_fair_sample_of_selective_labels(rng):
+    """One class's misses are flagged, so they would be ten times too common among its labels."""
+    classifier, _ = selective(rng, 0.1, 3000, "track_mean")
+    saved = classifier.saved()
+    watched = saved["drift"]["stream"]["observations"]
+    assert watched < 0.3 * saved["refitting"]["labelled"]
+    assert watched == pytest.approx(0.1 * 3000, rel=0.5)
+
+
+def test_training_calibrates_in_a_random_order(rng):
+    """A file that is sorted by anything would otherwise pass for drift."""
+    labels = np.arange(2000) % 2
+    tracks = np.sort(rng.normal(size=2000))[:, None] + 3 * labels[:, None]
+    assert not cc.TrackClassifier.train(tracks, labels, "gaussian", measure="track_mean").alarms

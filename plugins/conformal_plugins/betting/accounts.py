@@ -11,9 +11,10 @@ import numpy as np
 
 import conformal_core as cc
 from conformal_plugins.betting.cells import cell_of, width_of
+from conformal_plugins.betting.separation import LAST, settle
 
-AWAKE, ASLEEP, CLOCK = range(3)  # rows of the ledger; the clock holds these three:
-STEP, PREVIOUS_P, TO_GO = range(3)
+AWAKE, ASLEEP, CLOCK, SEPARATION = range(4)  # rows of the ledger; SEPARATION is the last two
+STEP, PREVIOUS_P, TO_GO, SEPARATING = range(4)  # places in the clock; the last is that bet's share
 WAIT, SLOPE, HELD, PEAK = range(4)  # rows of the schedule
 FLOOR = 1e-280  # far below rounding error, and keeps a losing account off the slow subnormals
 
@@ -21,11 +22,11 @@ FLOOR = 1e-280  # far below rounding error, and keeps a losing account off the s
 def open_accounts(
     table: cc.Floats, shares: Any, waits: Any, slopes: Any, renewing: bool, goal: float = math.inf
 ) -> cc.State:
-    """`table` is (bands of the previous p-value, cells, accounts), with at least 3 accounts.
+    """`table` is (bands of the previous p-value, cells, accounts), with at least 4 accounts.
 
     Until the capital reaches `goal`, what a bet would win beyond that is staked elsewhere.
     """
-    ledger, schedule = np.zeros((3, table.shape[-1])), np.zeros((4, table.shape[-1]))
+    ledger, schedule = np.zeros((5, table.shape[-1])), np.zeros((4, table.shape[-1]))
     ledger[ASLEEP] = shares
     ledger[ASLEEP] /= ledger[ASLEEP].sum()
     ledger[CLOCK, :3] = 0, 0.5, goal * (1 + 1e-6)  # the margin outweighs rounding
@@ -69,6 +70,10 @@ def _settle(
             after += won + held
             peak += staked * schedule[PEAK, j] + held
         factor, to_go = after / before, ledger[CLOCK, TO_GO]
+        if ledger[CLOCK, SEPARATING] and step < LAST + accounts:
+            stake, prize = settle(p, int(step), ledger[CLOCK, SEPARATING], ledger[SEPARATION:])
+            factor = (after + prize) / (before + stake)
+            peak = 0.0 if step < LAST or stake else peak  # the boost knows only the table's bets
         if peak > to_go * before:
             densities = factors[len(p_values) :]
             for other in range(cells):
@@ -84,6 +89,7 @@ def _settle(
             for j in range(accounts):
                 ledger[AWAKE, j] /= after
                 ledger[ASLEEP, j] /= after
+            ledger[CLOCK, SEPARATING] = 0.0
         factors[i] = factor
     for i in range(len(p_values)):
         factors[i] = math.log(factors[i])

@@ -11,6 +11,7 @@ from conformal_plugins.betting import accounts, cells
 
 CELLS, BANDS = 128, 4
 EDGES = cells.edges(CELLS)
+SEPARATING = 0.025  # the capital for separation.py, where the accounts here have 1
 NORMAL = NormalDist()
 
 
@@ -40,7 +41,9 @@ class Universal(cc.BettingFunction):
 
 @functools.lru_cache(16)  # a state is never changed, so monitors can share their first one
 def _opened(renewing: bool, goal: float) -> cc.State:
-    return accounts.open_accounts(*_accounts(), renewing, goal)
+    state = accounts.open_accounts(*_accounts(), renewing, goal)
+    state["ledger"][accounts.CLOCK, accounts.SEPARATING] = 0 if renewing else SEPARATING
+    return state
 
 
 def _families() -> list[Family]:
@@ -50,7 +53,7 @@ def _families() -> list[Family]:
         Family(_shifts(0.49, 1.0, 2.05), 0.21, 1500, 0.8),
         Family(_scales(1.52, 0.59), 0.105, 1500, 0.8),
         Family(_scales(1.2, 2.3, 0.8, 0.35), 0.03, 1300, 1),
-        Family(_shifts(1.2, 2.6), 0.04, 50, 1),  # only a large change shows in a short stream
+        Family(_shifts(1.2, 2.6), 0.015, 50, 1),  # only a large change shows in a short stream
         Family(_shifts(0.08) + _scales(1.08, 0.92), 0.02, 40_000, 2),  # a slight one needs a long
         Family([*heavy, _heavy(scale=2), _heavy(scale=0.5)], 0.12, 700, 0.7),
         Family([law for rate in range(1, 10) for law in _new_rates(rate / 10)], 0.36, 750, 0.6),

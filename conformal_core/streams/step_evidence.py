@@ -6,12 +6,10 @@ from conformal_core.types import Floats
 
 CORRELATIONS = np.concatenate([[0.0], np.tanh(np.linspace(-1.5, 2.6, 32))])[:, None]
 STEP_VARIANCE = 4.0  # of the prior on a step, in units of the data's own variance
-INDEPENDENT = 0.5  # the prior chance of no correlation
 
 
-def weigh_step(values: Floats) -> tuple[float, float, Floats]:
-    """The log Bayes factor of a step against autocorrelation alone, the part of it that heavy
-    tails could explain, and each position's weight.
+def weigh_step(values: Floats) -> tuple[float, Floats]:
+    """The log Bayes factor of a step against autocorrelation alone, and each position's weight.
 
     Both models are Gaussian autoregressions of order 1 with unknown mean, variance and
     coefficient. Only the one with a step may be independent.
@@ -34,14 +32,8 @@ def weigh_step(values: Floats) -> tuple[float, float, Floats]:
     explained = prior * matched**2 / ((1 + prior * information) * squares)
     step = no_step - 0.5 * np.log1p(prior * information) - (size - 1) / 2 * np.log1p(-explained)
 
-    step[0] += np.log(INDEPENDENT / (1 - INDEPENDENT) * (len(phi) - 1))
+    step[0] += np.log(len(phi) - 1)  # no correlation is as likely as all the others together
     weights = np.exp(step - step.max()).sum(axis=0)
     evidence = step.max() + np.log(weights.mean()) - np.logaddexp.reduce(no_step[1:, 0])
 
-    # In heavy-tailed data one large innovation looks like a step, so set the jump's cost
-    # beside what it would be under Student's t with 3 degrees of freedom.
-    best = 1 + no_step[1:].argmax()
-    jump = innovations[best, 1 + weights.argmax()] ** 2
-    ratio = jump / (squares[best, 0] - jump + 1e-12)
-    excess = (size - 1) / 2 * np.log1p(ratio) - 2 * np.log1p(size * ratio)
-    return float(evidence), float(max(excess, 0)), np.concatenate([[0], weights])
+    return float(evidence), np.concatenate([[0], weights])

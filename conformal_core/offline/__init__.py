@@ -1,0 +1,1 @@
+"""Changes in a finished series, found with hindsight."""

@@ -1,0 +1,69 @@
+"""Place observations on a regular grid of steps, so that a gap does not shift a cycle's phase."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_core.data.spellings import NUMBERS, as_numbers, instants, spelling_of
+from conformal_core.data.times import Times
+from conformal_core.streams.timeline import Timeline
+from conformal_core.types import Floats, Ints
+
+
+class Clock(NamedTuple):
+    """A stream's timeline, up to the end of the batch in hand."""
+
+    timeline: Timeline
+    end: int  # how many observations it covers
+    counts_rows: bool  # whether the rows between two observations were this stream's own
+
+    def times(self, start: int, stop: int) -> Times | None:
+        """The times from observation `start` up to `stop`, or the last of them that are known."""
+        if (times := self.timeline.times) is None:
+            return None
+        first = self.end - times.size
+        return Times(times.values[max(start - first, 0) : max(stop - first, 0)], self.timeline.zone)
+
+    def rows(self, start: int, stop: int) -> Floats:
+        if (rows := self.timeline.rows) is None or not self.counts_rows:
+            return np.arange(start, stop, dtype=np.float64)
+        first = self.end - rows.size
+        return rows.values[max(start - first, 0) : max(stop - first, 0)].astype(np.float64)
+
+
+class Grid(NamedTuple):
+    """How times become steps. Without usable times, a row is a step."""
+
+    spacing: float | None = None
+    spelling: str | None = None
+    is_dated: bool = False
+
+    @classmethod
+    def of(cls, clock: Clock, start: int, stop: int) -> "Grid":
+        if (times := clock.times(start, stop)) is None:
+            return cls()
+        spelling = spelling_of(times) if times.values.dtype.kind == "O" else NUMBERS
+        if spelling is None or (read := instants(times, spelling)) is None:
+            return cls()
+        gaps = np.diff(as_numbers(read))
+        gaps = np.sort(gaps[~np.isnan(gaps)])
+        spacing = float(gaps[len(gaps) // 2]) if len(gaps) else 0.0
+        return cls(spacing, spelling, read.dtype.kind in "mM") if 0 < spacing < np.inf else cls()
+
+    @property
+    def seconds(self) -> float | None:
+        return self.spacing if self.is_dated else None
+
+    def strides(self, clock: Clock, start: int, stop: int) -> Ints:
+        """The steps from each observation's predecessor to it. One, where that is unknown."""
+        strides = np.ones(stop - start, np.int64)
+        if self.spacing is None and (clock.timeline.rows is None or not clock.counts_rows):
+            return strides
+        if self.spacing is None:
+            gaps = np.diff(clock.rows(start - 1, stop))
+        else:
+            times = clock.times(start - 1, stop)
+            read = None if times is None else instants(times, self.spelling)
+            gaps = np.diff([] if read is None else as_numbers(read)) / self.spacing
+        strides[len(strides) - len(gaps) :] = np.where(gaps >= 0, np.rint(gaps.clip(max=2**32)), 1)
+        return strides

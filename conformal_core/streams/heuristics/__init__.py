@@ -1,1 +1,0 @@
-"""Tuned accounts of why the capital crossed its threshold. No guarantee rests on them."""

@@ -1,0 +1,206 @@
+"""A column with a pattern: its forecaster's fit, and the contrasts calibrated on its past.
+
+All of it follows from the column's history and its breaks, so only those are saved.
+"""
+
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conformal_core.data.recent import Recent
+from conformal_core.data.series import Change, Series
+from conformal_core.interfaces import Forecaster
+from conformal_core.streams import contrasts, whitening
+from conformal_core.streams.clock import Clock, Grid
+from conformal_core.streams.contrasts import BRIEF, Bars
+from conformal_core.streams.describing import category_offsets, quantiles
+from conformal_core.streams.step import Scored
+from conformal_core.streams.whitening import HUGE, LAG, Filter, Rows
+from conformal_core.types import Bools, ConformalError, Floats, Ints, State, blame, checked
+
+
+class Break(NamedTuple):
+    """A change that was found. Positions count the stream's observations."""
+
+    change: Change
+    settled: int  # by here the new regime had surely begun
+    passed_bar: bool = False  # whether a contrast found it, and not the martingale
+
+
+class Given(NamedTuple):
+    """A column's scores as a forecaster is given them."""
+
+    series: Series
+    grid: Grid
+    offsets: Floats  # by category
+
+
+class Fit(NamedTuple):
+    start: int  # the first observation of the history
+    stop: int  # it was fitted to those before this one
+    grid: Grid
+    offsets: Floats
+    state: State  # the forecaster's, before the first observation
+    filter: Filter
+    bars: Bars
+
+
+class Pattern(NamedTuple):
+    fit: Fit
+    history: Recent  # holds `Rows`
+    state: State
+    averages: Floats
+    channels: NDArray[Any]
+    crossed: int = -1  # the channel that passed its bar, after which it must be fitted afresh
+
+    @property
+    def stop(self) -> int:
+        return self.fit.start + self.history.size
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(*self.history.values)
+
+    @property
+    def scored(self) -> Scored:
+        rows = self.rows
+        return Scored(rows.scores, rows.categories.astype(np.int64))
+
+
+class PatternModel(NamedTuple):
+    forecaster: Forecaster
+    surprise: float
+
+    def fit(self, scored: Scored, stop: int, breaks: tuple[Break, ...], clock: Clock) -> Pattern:
+        """Fit the forecaster to the scores that end at `stop`, and calibrate on them."""
+        series, grid, offsets = given(scored, stop, breaks, clock)
+        first, count = self.fit_forecaster(series), len(series.values)
+        history = Recent(np.empty((len(Rows._fields), count + count // 2 + BRIEF)), count)
+        rows = Rows(*history.values)
+        rows.scores[:], rows.categories[:], rows.steps[:] = *scored, series.steps
+        rows.adjusted[:], state = self._residuals(series.values, series.steps, first)
+        reach = whitening.clean_all(rows)
+        recent = [one for one in breaks if one.settled > stop - count]
+        is_break, fresh = _breaks_in(rows.adjusted, stop - count, recent)
+        gaps = whitening.gaps_of(rows.cleaned, is_break)
+        distances = np.abs(gaps[:, -1] - quantiles(gaps[:, -1], 0.5))
+        share = min(max(1 - BRIEF / 2 / (len(gaps) + 1), 0.75), 0.99)
+        middle, far = quantiles(distances, 0.5, share).tolist()
+        normal = NormalDist(0, 1.48 * middle or np.inf).inv_cdf(0.5 + share / 2)
+        model = Filter(reach, 3 * middle, self._persistence(gaps))
+        averages, channels = np.zeros(len(whitening.SPANS)), contrasts.UNCALIBRATED.copy()
+        whitening.whiten(rows, 0, model, averages, is_break)
+        bars = Bars(
+            response=contrasts.DECAYS @ model.weights,
+            surprise=self.surprise,
+            heaviness=min(max(far / normal, 1.0), 3.0),
+            alarms=sum(one.passed_bar for one in recent),
+            bulk=model.bulk,
+            usual=rows.sizes.item(-1) / (len(gaps) + 1),
+            floor=1e-9 * quantiles(np.abs(series.values[-BRIEF:]), 0.5).item() + 1e-300,
+            fresh=fresh,
+        )
+        contrasts.weigh(rows, bars, channels, np.full(count, np.nan), np.empty(0, np.int64))
+        fit = Fit(stop - count, stop, grid, offsets, first, model, bars)
+        return Pattern(fit, history, state, averages, channels)
+
+    def update(self, pattern: Pattern, scored: Scored, clock: Clock) -> tuple[Pattern, Floats]:
+        """Take the scores, up to any at which a contrast passes its bar.
+
+        Returns the next state, and for each score taken its largest ratio of contrast to bar.
+        """
+        fit, size, count = pattern.fit, pattern.history.size, len(scored.scores)
+        history = pattern.history.longer(count)
+        rows, values = Rows(*history.values), np.minimum(np.maximum(scored.scores, -HUGE), HUGE)
+        if len(fit.offsets) > 1 or scored.categories.any():
+            values -= np.append(fit.offsets, np.nan).take(scored.categories, mode="clip")
+        strides = fit.grid.strides(clock, pattern.stop, pattern.stop + count)
+        steps = strides.cumsum() + int(rows.steps[size - 1])
+        rows.scores[size:], rows.categories[size:], rows.steps[size:] = *scored, steps
+        rows.adjusted[size:], state = self._residuals(values, steps, pattern.state)
+        averages, channels = pattern.averages.copy(), pattern.channels.copy()
+        ratios, strongest = np.zeros(count), np.empty(count, np.int64)
+        whitening.clean(rows, size, fit.filter.reach)
+        whitening.whiten(rows, size, fit.filter, averages, np.zeros(count, bool))
+        contrasts.weigh(rows, fit.bars, channels, ratios, strongest)
+        crossed = -1
+        if ratios[first := (ratios > 1).argmax()] > 1:
+            crossed, ratios = int(strongest[first]), ratios[: first + 1]
+        history = Recent(history.buffer, size + len(ratios))
+        return Pattern(fit, history, state, averages, channels, crossed), ratios
+
+    def fit_forecaster(self, series: Series) -> State:
+        try:
+            return self.forecaster.fit(series._replace(values=series.values.copy()))
+        except Exception as error:
+            raise blame(self.forecaster, error) from error
+
+    def interpret(self, pattern: Pattern, change: Change) -> Change:
+        step = pattern.rows.steps[max(change.position - pattern.fit.start, 0)]
+        return self.forecaster.interpret(change, int(step), pattern.fit.state)
+
+    def is_sloped(self, pattern: Pattern) -> bool:
+        return self.interpret(pattern, Change(pattern.stop - 1, 0, 0, "trend_up", 0, 0)).before != 0
+
+    def _residuals(self, values: Floats, steps: Ints, state: State) -> tuple[Floats, State]:
+        try:
+            left, state = self.forecaster.residuals(values.copy(), steps, state)
+            if (left := np.asarray(left, np.float64)).shape != values.shape:
+                raise ConformalError(f"it returned shape {left.shape}, not {values.shape}.")
+        except Exception as error:
+            raise blame(self.forecaster, error) from error
+        return np.minimum(np.maximum(left, -HUGE), HUGE), state
+
+    def _persistence(self, gaps: Floats) -> Floats:
+        """A weight for each moving average. They add up to 1, so the level makes no difference."""
+        try:
+            weights = checked(self.forecaster.persistence(gaps), gaps.shape[1] - 1)
+        except Exception as error:
+            raise blame(self.forecaster, error) from error
+        return np.append(weights, 1 - weights.sum())
+
+
+def given(scored: Scored, stop: int, breaks: tuple[Break, ...], clock: Clock) -> Given:
+    start, values, offsets = stop - len(scored.scores), scored.scores.clip(-HUGE, HUGE), np.zeros(1)
+    if scored.categories.any():
+        offsets = category_offsets(values, scored.categories, scored.categories.max() + 1)
+        values = values - offsets[scored.categories]
+    grid = Grid.of(clock, start, stop)
+    found = [one.change for one in breaks if start < one.change.position < stop]
+    changes, bends = (
+        np.array(sorted({one.position - start for one in chosen}), np.int64)
+        for chosen in (found, [one for one in found if one.sort == "trend"])
+    )
+    steps = grid.strides(clock, start, stop).cumsum()
+    return Given(Series(values, steps - steps[0], changes, bends, grid.seconds), grid, offsets)
+
+
+def _breaks_in(values: Floats, start: int, breaks: list[Break]) -> tuple[Bools, int]:
+    """The rows to leave out of the calibration, and the first row after the last excursion.
+
+    A step that lasts must not raise the bar, but an excursion that returns should.
+    """
+    is_break, fresh = np.zeros(len(values), bool), 0
+    for found in breaks:
+        change, settled = found.change.moved(-start), found.settled - start
+        first = max(change.first, 0)
+        before, after = values[max(first - BRIEF, 0) : first], values[settled : settled + BRIEF]
+        if change.kind.startswith("spread"):
+            fresh = settled
+        elif (
+            change.kind.startswith("level")
+            and first
+            and len(after) == BRIEF
+            and _is_undone(change, before, after)
+        ):
+            fresh = settled + BRIEF
+        else:
+            is_break[first : settled + LAG] = True
+    return is_break, fresh
+
+
+def _is_undone(change: Change, before: Floats, after: Floats) -> bool:
+    left = quantiles(after, 0.5).item() - quantiles(before, 0.5).item()
+    return bool(left / (change.after - change.before or 1) < 0.5)

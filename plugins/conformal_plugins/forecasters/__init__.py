@@ -1,0 +1,1 @@
+"""Ways to learn the pattern of a stream."""

@@ -1,0 +1,98 @@
+"""Forecast a cycle by the median of the same phase in earlier cycles."""
+
+import math
+
+import numpy as np
+
+import conformal_core as cc
+
+CYCLES = 6  # earlier ones that a forecast looks at
+FIRST, LAST, TOTAL, FORECAST = range(4)  # the first and last step, a cycle's sum, the last forecast
+
+
+def start(period: float) -> cc.State:
+    """Each ring is indexed by step, and its length is a power of two."""
+    return {
+        "period": np.array([period]),
+        "clock": np.array([np.nan, np.nan, 0.0, np.nan]),
+        "latest": np.zeros(2 ** math.ceil(math.log2(period + 2))),
+        "shapes": np.full(2 ** math.ceil(math.log2(CYCLES * period + 2)), np.nan),
+    }
+
+
+def forecast(values: cc.Floats, steps: cc.Ints, state: cc.State) -> tuple[cc.Floats, cc.State]:
+    """NaN in the first cycle.
+
+    An earlier value's shape is itself less the mean of the cycle that it starts. So a step or a
+    trend is not forecast, and stays in what is left.
+    """
+    clock, latest, shapes = (state[name].copy() for name in ("clock", "latest", "shapes"))
+    forecasts = np.empty(len(values))
+    _forecast(values, steps, state["period"].item(), (clock, latest, shapes), forecasts)
+    return forecasts, state | {"clock": clock, "latest": latest, "shapes": shapes}
+
+
+Rings = tuple[cc.Floats, cc.Floats, cc.Floats]
+
+
+@cc.helper
+def _forecast(
+    values: cc.Floats, steps: cc.Ints, period: float, rings: Rings, forecasts: cc.Floats
+) -> None:
+    clock, latest, shapes = rings
+    for i in range(len(values)):
+        step, forecasts[i] = steps[i], np.nan
+        if np.isnan(values[i]):
+            continue
+        if np.isnan(clock[FIRST]) or step - clock[LAST] > len(shapes):  # nothing known is of use
+            clock[FIRST], clock[LAST], clock[TOTAL], clock[FORECAST] = step, step - 1, 0.0, np.nan
+            latest[:], shapes[:] = 0.0, np.nan
+        for slot in range(int(clock[LAST]) + 1, step + 1):
+            _advance(rings, period, slot, values[i] if slot == step else np.nan)
+        clock[LAST] = step
+        found = _median_shape(shapes, period, step, clock[FIRST])
+        if not np.isnan(found):
+            clock[FORECAST] = found
+        forecasts[i] = clock[FORECAST]
+
+
+@cc.helper
+def _advance(rings: Rings, period: float, slot: int, value: float) -> None:
+    """Take the value of the next step, which is NaN in a gap."""
+    clock, latest, shapes = rings
+    whole, short, long, age = int(period), len(latest) - 1, len(shapes) - 1, slot - clock[FIRST]
+    earlier = latest[(slot - whole) & short]
+    if age >= period:  # the cycle that started `whole` steps ago is complete
+        mean = (clock[TOTAL] + (period - whole) * latest[(slot - whole - 1) & short]) / period
+        shapes[(slot - whole) & long] += earlier - mean  # until now 0 if it was seen, or else NaN
+    shapes[slot & long] = 0.0 if not np.isnan(value) and age + whole >= period else np.nan
+    if np.isnan(value):  # for the mean, a gap is filled from the cycle before, or the step before
+        value = earlier if age >= whole else latest[(slot - 1) & short]
+    latest[slot & short] = value
+    clock[TOTAL] += value - earlier
+    if not slot & long:  # or rounding, after one wild value, would stay for ever
+        clock[TOTAL] = 0.0
+        for back in range(whole):
+            clock[TOTAL] += latest[(slot - back) & short]
+
+
+@cc.helper
+def _median_shape(shapes: cc.Floats, period: float, step: int, first: float) -> float:
+    """Only the four smallest of up to six are needed, and they are kept in order."""
+    a = b = c = d = np.inf
+    count, long = 0, len(shapes) - 1
+    for cycle in range(1, CYCLES + 1):
+        then = step - cycle * period
+        below = int(then)
+        shape = shapes[below & long]
+        if then > below:
+            shape += (then - below) * (shapes[(below + 1) & long] - shape)
+        if then >= first and not np.isnan(shape):
+            d, c, b, a = (
+                min(d, max(c, shape)),
+                min(c, max(b, shape)),
+                min(b, max(a, shape)),
+                min(a, shape),
+            )
+            count += 1
+    return float((np.nan, a, (a + b) / 2, b, (b + c) / 2, c, (c + d) / 2)[count])
