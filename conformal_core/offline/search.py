@@ -101,16 +101,14 @@ def _second_look(values: Floats, total: int, key: int) -> list[int]:
     """Cuts in a long piece that leave it independent: small steps, and changes of spread."""
     if len(values) < 2 * BRIEF or not np.ptp(values):
         return []
-    pieces = Pieces.of(values)
-    if (
-        np.diff(pieces.edges).min() > 2 * whitening.LAG
-        and not _is_serial(values, pieces.edges, key)
-        and (cuts := _supported(values, pieces.edges.tolist(), key)[1:-1])
-    ):
-        return cuts
     scan = Scan(values, np.zeros(len(values), np.int64), key)
     cut, kind = (change := scan.change()).position, change.sort
     is_evident = scan.evidence(LEVEL, SPREAD, BOTH) > 2 * CONVINCING + math.log(total / len(values))
+    if not (is_evident and kind == "spread"):  # squared error needs one variance throughout
+        edges = Pieces.of(values).edges
+        is_plain = np.diff(edges).min() > 2 * whitening.LAG and not _is_serial(values, edges, key)
+        if is_plain and (cuts := _supported(values, edges.tolist(), key)[1:-1]):
+            return cuts
     if not is_evident or (kind == "level" and describing.find_ramp(values, np.array([cut]), 0)):
         return []
     # Other changes would pass for dependence, so look for that in short stretches only.

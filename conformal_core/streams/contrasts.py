@@ -53,7 +53,6 @@ class Bars(NamedTuple):
 
 
 def _channels() -> NDArray[Any]:
-
     rows = [(MATCHED, w, 1 if w <= 256 else w // 8) for w in WINDOWS]
     rows += [
         (kind, w, max(w // 8, 1))
@@ -137,7 +136,15 @@ def _counts(rows: Rows, bars: Bars, channel: Any, i: int, contrast: float) -> bo
     if rows.ages[i] <= 3 * window + BRIEF // 2:  # the last change has not raised its bar yet
         return False
     lean = _contrast(rows, bars, BULK, window, i) * np.sign(contrast)
-    return bool(lean > bars.bulk * math.sqrt(window))
+    if not lean > bars.bulk * math.sqrt(window):
+        return False
+    moved = 0.0  # what is left of it without the pattern and the spikes
+    for j in range(window):
+        moved += (
+            rows.cleaned[i - j]
+            - (rows.cleaned[i - window - j] + rows.cleaned[i - 2 * window - j]) / 2
+        )
+    return bool(moved * np.sign(contrast) > channel["bar"] / 4)
 
 
 @helper
@@ -162,7 +169,10 @@ def _calibrate(channel: Any, bars: Bars) -> None:
     if not known["count"]:
         return
     kind, window, count = channel["kind"], channel["window"], known["count"]
-    surprise = max(bars.surprise - math.log(window), 2.0)  # a long window has fewer chances
+    # A long history gives the channels more tries, and a long window gives fewer.
+    # SPREAD has heavier tails than Student's t allows for, so it keeps the difference.
+    tries = max(count / WINDOWS[-1], 1.0) / (1 if kind == SPREAD else window)
+    surprise = max(bars.surprise + math.log(tries), 2.0)
     freedom = (3 if kind == MATCHED else 1) * count / window
     by_spread = student(surprise, freedom) * math.sqrt(known["squares"] / count)
     margin = (1 + bars.surprise / 50) * bars.heaviness  # 1.3 for normal data at the default level

@@ -54,7 +54,10 @@ def median_of_seven(values: Floats, last: int) -> float:
 
 @helper
 def clean(rows: Rows, start: int, reach: float) -> None:
-    """From `start` on, carry a value over any that has no forecast, and cut spikes to `reach`."""
+    """From `start` on, carry a value over any that has no forecast, and cut spikes to `reach`.
+
+    Of a spike far beyond that, nothing is kept.
+    """
     adjusted = rows.adjusted
     for i in range(start, len(adjusted)):
         if np.isnan(adjusted[i]) and i:
@@ -62,7 +65,9 @@ def clean(rows: Rows, start: int, reach: float) -> None:
         rows.cleaned[i] = np.nan
         if i >= 2 * LAG and not np.isnan(adjusted[i - 2 * LAG]):
             median = median_of_seven(adjusted, i)
-            rows.cleaned[i] = min(max(adjusted[i - LAG], median - reach), median + reach)
+            distance = adjusted[i - LAG] - median
+            kept = min(abs(distance), reach, max(4 * reach - abs(distance), 0.0))
+            rows.cleaned[i] = median + math.copysign(kept, distance)
 
 
 def clean_all(rows: Rows) -> float:
@@ -72,7 +77,7 @@ def clean_all(rows: Rows) -> float:
     distances = np.abs(values - medians)[~np.isnan(medians)]
     place = max(len(distances) - 1 - max(len(distances) // 100, LAG), 0)
     reach = float(np.partition(distances, place)[place]) if len(distances) else 0.0
-    np.minimum(np.maximum(values, medians - reach), medians + reach, out=medians)
+    clean(rows, 0, reach)
     return reach
 
 

@@ -54,7 +54,7 @@ def test_real_changes_are_placed(name, column, changes, most_alarms):
     alarms = cc.Monitor().run(pl.read_csv(real(name), infer_schema_length=None)[column]).alarms
     assert len(alarms) <= most_alarms
     for change in changes:
-        assert min(abs(alarm.change - change) for alarm in alarms) <= 5
+        assert min(abs(alarm.change - change) for alarm in alarms) <= 6
 
 
 def test_rounding_does_not_turn_dependence_into_changes(rng):

@@ -33,7 +33,9 @@ def test_the_median_of_seven(rng):
 def test_innovations_are_cleaned_values_less_their_forecasts(pattern):
     rows, model = pattern.rows, pattern.fit.filter
     medians = np.median(np.lib.stride_tricks.sliding_window_view(rows.scores, 7), axis=1)
-    cleaned = rows.scores[3:-3].clip(medians - model.reach, medians + model.reach)
+    distances = rows.scores[3:-3] - medians
+    kept = np.interp(np.abs(distances) / model.reach, [0, 1, 3, 4], [0, 1, 1, 0])
+    cleaned = medians + np.sign(distances) * kept * model.reach
     np.testing.assert_allclose(rows.cleaned[6:], cleaned)
     averages, expected, gaps = np.full(8, cleaned[0]), [0.0], []
     for age, value in enumerate(cleaned[1:], 1):
@@ -79,7 +81,8 @@ def test_a_bar_follows_from_the_contrasts_of_all_but_the_last_blocks(pattern, ki
     sizes = sizes[: (len(sizes) * stride // window - 1) * window // stride]
     count = len(sizes) * stride
     freedom = (3 if kind == contrasts.MATCHED else 1) * count / window
-    by_spread = contrasts.student(15 - np.log(window), freedom) * np.sqrt(np.mean(sizes**2))
+    surprise = 15 - np.log(window) * (kind != contrasts.SPREAD)
+    by_spread = contrasts.student(surprise, freedom) * np.sqrt(np.mean(sizes**2))
     margin = (
         (1 + 15 / 19) * np.sqrt(1 + 320 / count)
         if kind == contrasts.PLAIN

@@ -122,7 +122,7 @@ class Sabotaged(cc.BettingFunction):
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), RuntimeError("broken")])
 @pytest.mark.parametrize("calls", range(5))
 def test_a_batch_that_fails_midway_is_not_counted(fault, calls):
-    values, fuse = eventful(3), []
+    values, fuse = np.random.default_rng(3).normal(np.arange(900) // 200 % 2 * 3), []
     monitor, reference = cc.Monitor(betting=Sabotaged(fuse)), cc.Monitor()
     monitor.run(values[:20]), reference.run(values[:20])
     fuse += [None] * calls + [fault]

@@ -127,15 +127,21 @@ def test_each_forecaster_shows_a_step_and_its_size(rng, spec, make):
 
 def test_a_level_sets_the_sensitivity_on_a_pattern(rng):
     streams = [cycle(rng, 24, 3000) + (np.arange(3000) >= 2000) for _ in range(10)]
-    loose, strict = ([changes(x, level=level)[-1].index for x in streams] for level in (0.1, 1e-6))
+    loose, strict = (
+        [next((a.index for a in changes(x, level=level) if a.index > 2000), 3000) for x in streams]
+        for level in (0.1, 1e-6)
+    )
     assert 2000 < np.median(loose) < np.median(strict) - 10
 
 
 def test_a_change_of_slope_or_spread_is_named(rng):
+    slope = np.append(np.zeros(1000), 0.2 * np.arange(1500))
+    ramps = [changes(rng.normal(slope)) for _ in range(20)]
+    named = [ramp[-1] for ramp in ramps if ramp[-1].kind == "trend_up" and len(ramp) <= 3]
+    assert len(named) >= 18
+    sizes = np.median([(alarm.before, alarm.after) for alarm in named], axis=0)
+    assert sizes == pytest.approx((0, 0.2), abs=0.03)
     for _ in range(5):
-        ramp = changes(rng.normal(np.append(np.zeros(1000), 0.2 * np.arange(1500))))
-        assert (ramp[-1].kind, len(ramp) <= 3) == ("trend_up", True)
-        assert (ramp[-1].before, ramp[-1].after) == pytest.approx((0, 0.2), abs=0.08)
         (wider,) = changes(autoregression(rng, 0.5, 3000) * np.repeat([1, 2], [2000, 1000]))[-1:]
         assert wider.index > 2000
 
