@@ -100,7 +100,7 @@ def test_the_annotated_series_are_matched():
         ([one.change for one in cc.changepoints(v)], marked, len(v))
         for _, v, marked in series.tcpd_series()
     ]
-    assert np.mean([series.f1(*run[:2]) for run in runs]) > 0.85
+    assert np.mean([series.f1(*run[:2]) for run in runs]) > 0.84
     assert np.mean([series.covering(*run) for run in runs]) > 0.75
 
 

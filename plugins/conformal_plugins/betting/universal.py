@@ -29,7 +29,8 @@ class Universal(cc.BettingFunction):
     48 accounts each bet the p-values' density after one change: a shift or a change of scale in
     normal or heavy-tailed data, a new rate in binary data, or serial dependence. Each wakes its
     capital over the span in which its change can be told from chance. Near the alarm threshold,
-    what a bet would win beyond the threshold is staked on other outcomes.
+    what a bet would win beyond the threshold is staked on other outcomes. A small share bets on an
+    abrupt step within the first 128 observations.
     """
 
     def start(self, setting: cc.Setting) -> cc.State:
