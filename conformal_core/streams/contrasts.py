@@ -170,11 +170,19 @@ def _calibrate(channel: Any, bars: Bars) -> None:
         return
     kind, window, count = channel["kind"], channel["window"], known["count"]
     # A long history gives the channels more tries, and a long window gives fewer.
-    # SPREAD has heavier tails than Student's t allows for, so it keeps the difference.
-    tries = max(count / WINDOWS[-1], 1.0) / (1 if kind == SPREAD else window)
+    # The shortest SPREAD has heavier tails than Student's t, so it keeps the difference.
+    tries = max(count / WINDOWS[-1], 1.0) / (1 if kind == SPREAD and window == BRIEF else window)
     surprise = max(bars.surprise + math.log(tries), 2.0)
     freedom = (3 if kind == MATCHED else 1) * count / window
-    by_spread = student(surprise, freedom) * math.sqrt(known["squares"] / count)
+    variance = known["squares"] / count
+    if kind == MATCHED and window >= 8 * BRIEF:
+        # A history holds few such windows. White innovations say what more of them would give.
+        white = 0.0
+        for j in range(window):
+            white += math.pi / 2 * (bars.usual * bars.response[j]) ** 2
+        variance += max(white - variance, 0.0) * BRIEF / (freedom + BRIEF)
+        freedom += BRIEF * min(white / (variance + 1e-300), 1.0) ** 2
+    by_spread = student(surprise, freedom) * math.sqrt(variance)
     margin = (1 + bars.surprise / 50) * bars.heaviness  # 1.3 for normal data at the default level
     if kind == PLAIN:  # a short history has had few chances to show its records
         margin = (1 + bars.surprise / 19) * math.sqrt(1 + 10 * BRIEF / count)

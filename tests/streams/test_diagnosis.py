@@ -38,7 +38,7 @@ def test_dependence_is_reported_once_and_a_later_shift_is_found(rng, coefficient
         reported_once += (kinds + later).count("dependence") == 1
         found += "level_up" in later
     assert called_a_change <= most * 200
-    assert reported_once >= 190 and found >= (170 if coefficient == 0.9 else 190)
+    assert reported_once >= 190 and found >= (180 if coefficient == 0.9 else 190)
 
 
 @pytest.mark.parametrize(

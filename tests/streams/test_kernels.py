@@ -91,6 +91,19 @@ def test_a_bar_follows_from_the_contrasts_of_all_but_the_last_blocks(pattern, ki
     assert channel["bar"] == pytest.approx(max(by_spread, margin * sizes.max()), rel=1e-6)
 
 
+@pytest.mark.parametrize("ratio", [0.5, 3.0])
+def test_a_long_window_borrows_freedom_as_far_as_it_looks_white(pattern, ratio):
+    bars, channels = pattern.fit.bars, contrasts.UNCALIBRATED.copy()
+    channel = channels[8]
+    white = np.pi / 2 * bars.usual**2 * (bars.response[:256] ** 2).sum()
+    channel["last"] = (512, 512 * ratio * white, 0)
+    contrasts._calibrate(channel, bars)
+    variance = white * max(ratio, (6 * ratio + 32) / 38)
+    freedom = 6 + 32 / max(ratio, 1) ** 2
+    expected = contrasts.student(15 - np.log(256), freedom) * np.sqrt(variance)
+    assert channel["bar"] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("freedom", [10, 50, 1000])
 def test_the_quantile_is_near_students(freedom):
     assert contrasts.student(12.0, freedom) == pytest.approx(
