@@ -45,9 +45,10 @@ class Bars(NamedTuple):
     response: Floats  # the innovations after a step of 1
     surprise: float  # a normal contrast passes its bar with a chance of about exp(-surprise) a row
     heaviness: float  # of the tails, from 1 for normal data
-    alarms: int  # in the history. A stream that keeps changing must change by more
+    alarms: int  # that lasted, in the history. A stream that keeps changing must change by more
     bulk: float  # as in the filter
     usual: float  # the mean size of an innovation
+    move: float  # the mean distance between one adjusted value and the next
     floor: float  # below which a difference is rounding error
     fresh: int  # a window that starts before this row has been reported on
 
@@ -86,9 +87,13 @@ def weigh(rows: Rows, bars: Bars, channels: NDArray[Any], ratios: Floats, strong
             if np.isnan(contrast):
                 continue
             size = abs(contrast)
-            is_stronger = size > ratios[i - first] * bar and i - window >= bars.fresh
-            if is_stronger and (kind != PLAIN or _counts(rows, bars, channel, i, contrast)):
-                ratios[i - first], strongest[i - first] = size / bar, number
+            if size > ratios[i - first] * bar and i - window >= bars.fresh:
+                ratio = size / bar
+                if ratio > 1 and (kind == MATCHED or window < BRIEF // 2):
+                    ratio = ratio / _roughness(rows, bars, window, i)
+                is_stronger = ratio > ratios[i - first]
+                if is_stronger and (kind != PLAIN or _counts(rows, bars, channel, i, contrast)):
+                    ratios[i - first], strongest[i - first] = ratio, number
             current["count"] += stride
             current["squares"] += stride * size * size
             current["record"] = max(current["record"], size)
@@ -119,6 +124,15 @@ def _contrast(rows: Rows, bars: Bars, kind: int, window: int, i: int) -> float:
     if kind == SPREAD:  # the cube root of a mean size is nearly normal
         difference = np.cbrt((recent + bars.floor) / (usual + bars.floor)) - 1
     return float(difference / math.sqrt(1 + window / earlier))
+
+
+@helper
+def _roughness(rows: Rows, bars: Bars, window: int, i: int) -> float:
+    """How much more than usual the window moves. As in Welch's test, its own noise counts."""
+    count, moves = window + LAG - 1, 0.0
+    for j in range(i - count + 1, i + 1):
+        moves += abs(rows.adjusted[j] - rows.adjusted[j - 1])
+    return max(moves / count / (bars.move + bars.floor), 1.0)
 
 
 @summing_helper
@@ -183,7 +197,8 @@ def _calibrate(channel: Any, bars: Bars) -> None:
         variance += max(white - variance, 0.0) * BRIEF / (freedom + BRIEF)
         freedom += BRIEF * min(white / (variance + 1e-300), 1.0) ** 2
     by_spread = student(surprise, freedom) * math.sqrt(variance)
-    margin = (1 + bars.surprise / 50) * bars.heaviness  # 1.3 for normal data at the default level
+    margin = 1 + bars.surprise / 50  # 1.3 at the default level
+    margin *= 1.0 if kind == BULK else bars.heaviness
     if kind == PLAIN:  # a short history has had few chances to show its records
         margin = (1 + bars.surprise / 19) * math.sqrt(1 + 10 * BRIEF / count)
     floor = 1e-3 if kind == SPREAD else bars.floor * window

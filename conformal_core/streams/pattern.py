@@ -83,22 +83,23 @@ class PatternModel(NamedTuple):
         rows.adjusted[:], state = self._residuals(series.values, series.steps, first)
         reach = whitening.clean_all(rows)
         recent = [one for one in breaks if one.settled > stop - count]
-        is_break, fresh = _breaks_in(rows.adjusted, stop - count, recent)
+        is_break, fresh, lasting = _breaks_in(rows.adjusted, stop - count, recent)
         gaps = whitening.gaps_of(rows.cleaned, is_break)
         distances = np.abs(gaps[:, -1] - quantiles(gaps[:, -1], 0.5))
         share = min(max(1 - BRIEF / 2 / (len(gaps) + 1), 0.75), 0.99)
-        middle, far = quantiles(distances, 0.5, share).tolist()
-        normal = NormalDist(0, 1.48 * middle or np.inf).inv_cdf(0.5 + share / 2)
+        middle, quartile, far = quantiles(distances, 0.5, 0.75, share).tolist()
+        normal = NormalDist(0, quartile / 1.15 or np.inf).inv_cdf(0.5 + share / 2)
         model = Filter(reach, 3 * middle, self._persistence(gaps))
         averages, channels = np.zeros(len(whitening.SPANS)), contrasts.UNCALIBRATED.copy()
         whitening.whiten(rows, 0, model, averages, is_break)
         bars = Bars(
             response=contrasts.DECAYS @ model.weights,
             surprise=self.surprise,
-            heaviness=min(max(far / normal, 1.0), 3.0),
-            alarms=sum(one.passed_bar for one in recent),
+            heaviness=max(far / normal, 1.0),
+            alarms=sum(one.passed_bar for one in lasting),
             bulk=model.bulk,
             usual=rows.sizes.item(-1) / (len(gaps) + 1),
+            move=float(np.nansum(np.abs(np.diff(rows.adjusted)))) / (len(gaps) + 1),
             floor=1e-9 * quantiles(np.abs(series.values[-BRIEF:]), 0.5).item() + 1e-300,
             fresh=fresh,
         )
@@ -177,12 +178,12 @@ def given(scored: Scored, stop: int, breaks: tuple[Break, ...], clock: Clock) ->
     return Given(Series(values, steps - steps[0], changes, bends, grid.seconds), grid, offsets)
 
 
-def _breaks_in(values: Floats, start: int, breaks: list[Break]) -> tuple[Bools, int]:
-    """The rows to leave out of the calibration, and the first row after the last excursion.
+def _breaks_in(values: Floats, start: int, breaks: list[Break]) -> tuple[Bools, int, list[Break]]:
+    """The rows to leave out of the calibration, the row after the last excursion, and what lasted.
 
     A step that lasts must not raise the bar, but an excursion that returns should.
     """
-    is_break, fresh = np.zeros(len(values), bool), 0
+    is_break, fresh, lasting = np.zeros(len(values), bool), 0, list(breaks)
     for found in breaks:
         change, settled = found.change.moved(-start), found.settled - start
         first = max(change.first, 0)
@@ -196,9 +197,10 @@ def _breaks_in(values: Floats, start: int, breaks: list[Break]) -> tuple[Bools, 
             and _is_undone(change, before, after)
         ):
             fresh = settled + BRIEF
+            lasting.remove(found)
         else:
             is_break[first : settled + LAG] = True
-    return is_break, fresh
+    return is_break, fresh, lasting
 
 
 def _is_undone(change: Change, before: Floats, after: Floats) -> bool:

@@ -86,9 +86,16 @@ def test_a_bar_follows_from_the_contrasts_of_all_but_the_last_blocks(pattern, ki
     margin = (
         (1 + 15 / 19) * np.sqrt(1 + 320 / count)
         if kind == contrasts.PLAIN
-        else 1.3 * bars.heaviness
+        else 1.3 * (1 if kind == contrasts.BULK else bars.heaviness)
     )
     assert channel["bar"] == pytest.approx(max(by_spread, margin * sizes.max()), rel=1e-6)
+
+
+@pytest.mark.parametrize("window", [1, 8, 64])
+def test_roughness_compares_a_windows_moves_with_the_usual_ones(pattern, window):
+    rows, bars = pattern.rows, pattern.fit.bars._replace(move=0.1)
+    moves = np.abs(np.diff(rows.adjusted[800 - window - 2 : 801]))
+    assert contrasts._roughness(rows, bars, window, 800) == pytest.approx(moves.mean() / 0.1)
 
 
 @pytest.mark.parametrize("ratio", [0.5, 3.0])

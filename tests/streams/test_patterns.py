@@ -28,14 +28,21 @@ def cycle(rng, period, rows, amplitude=5):
 def test_each_family_of_pattern_is_quiet_until_its_step(name):
     runs = [changes(series.with_step(name, seed), seed=seed) for seed in range(1000, 1012)]
     false_alarms, found = np.mean([series.study_figures([a.index for a in run]) for run in runs], 0)
-    assert false_alarms <= {"Bursts": 2, "GARCH": 1, "exp of AR(0.7)": 1}.get(name, 0.34)
+    assert false_alarms <= {"Bursts": 1.5}.get(name, 0.34)
     assert found >= (1 if series.FAMILIES[name].is_regular else 0.5)
+
+
+def test_dependent_data_that_is_skewed_or_binary_stays_quiet_and_shows_a_shift(rng):
+    hidden = [autoregression(rng, 0.7, 3000) for _ in range(60)]
+    assert np.mean([bool(changes(np.exp(values))) for values in hidden]) < 0.45
+    runs = [changes(values + 1.5 * (np.arange(3000) >= 2000) > 0.5) for values in hidden]
+    assert np.mean([any(alarm.index >= 2000 for alarm in run) for run in runs]) > 0.9
 
 
 def test_the_benchmark_of_real_series_holds():
     real("nab")
     files = list(series.nab_files())
-    for options, hits, outside in ({}, 24, 20), ({"spikes": True}, 43, 60):
+    for options, hits, outside in ({}, 23, 15), ({"spikes": True}, 45, 50):
         runs = [([a.index for a in changes(d["value"], **options)], w, len(d)) for _, d, w in files]
         found = series.nab_summary([series.nab_figures(*run) for run in runs])
         assert found[0] >= hits and found[1] <= outside
