@@ -7,6 +7,7 @@ validation:
 nav:
   - Overview: index.md
   - Monitoring: monitoring.md
+  - models.md
   - Changes in a finished series: changepoints.md
   - Choosing a measure, a bet and a rule: choosing.md
   - Classifying tracks: tracks.md

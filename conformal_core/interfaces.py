@@ -78,12 +78,19 @@ class NonconformityMeasure(Component, ABC):
     "tracks". Set `stops_early` if `score` returns `Scores` that later measurements cannot alter.
     `reads` may narrow what it uses of "likelihoods", "labels" and "groups", so that a user who
     passes one of the others is told that it has no effect.
+
+    Three more flags are for streams. `nominal`: scores name categories, and have no order.
+    `late_labels`: a row is scored by a model's error where it has a label, and by the prediction
+    alone where it has none. `signed`: that error is best at 0, and may have either sign.
     """
 
     __slots__ = ()
     accepts: ClassVar[tuple[str, ...]] = ("values", "tracks")
     reads: ClassVar[tuple[str, ...]] = INPUTS
     stops_early: ClassVar[bool] = False
+    nominal: ClassVar[bool] = False
+    late_labels: ClassVar[bool] = False
+    signed: ClassVar[bool] = False
 
     @abstractmethod
     def score(self, tracks: Tracks, label: int) -> Floats | Scores:

@@ -47,3 +47,15 @@ def autoregression(rng, coefficient, length):
 def class_errors(result, start=0):
     errors, truth = result.errors[start:], result.truth[start:]
     return np.array([errors[truth == column].mean() for column in range(len(result.labels))])
+
+
+def embeddings(rng, width=384, clusters=10):
+    """Draws unit vectors in clusters, of which the first has a given share."""
+    centres = rng.normal(0, 0.5, (clusters, width))
+
+    def rows(share, size):
+        shares = [share, *[(1 - share) / (clusters - 1)] * (clusters - 1)]
+        points = centres[rng.choice(clusters, size, p=shares)] + rng.normal(size=(size, width))
+        return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+    return rows

@@ -18,7 +18,7 @@ LAWS = ("gaussian", "gaussian(sd=3)")
 @pytest.mark.parametrize(
     ("command", "job", "spelled_apart"),
     [
-        ("monitor", cc.Monitor, {"likelihoods"}),
+        ("monitor", cc.Monitor, {"likelihoods", "categorical", "train_labels", "max_pending"}),
         ("classify", cc.TrackClassifier, {"likelihoods", "epsilon"}),
     ],
 )

@@ -32,12 +32,12 @@ def changes(
     """Find the changes in a finished series, with hindsight."""
     import attrs
 
-    from conformal_core.cli.monitor_report import finding
     from conformal_core.cli.terminal import say, show_json
     from conformal_core.files.changes import changes_in_file
     from conformal_core.files.table import Options
     from conformal_core.files.writing import check_outputs
     from conformal_core.plots.canvas import check_format
+    from conformal_core.streams.sentences import finding, subject
     from conformal_core.types import counted, percent
 
     check_outputs([plot], [file])
@@ -68,7 +68,7 @@ def changes(
         )
     else:
         for one in named:
-            say(f"Change: {finding(one)}")
+            say(f"Change: {finding(one, subject([one.column]))}")
         total = counted(len(found), "change") if found else "no change"
         say(f"{file}: {counted(rows, 'row')}, {total}. Rows count from 0.")
         for name, count in missing.items():

@@ -15,6 +15,16 @@ def monitor(
     column: Annotated[
         list[str] | None, option("A column to watch. Repeat for more.", "COLUMN")
     ] = None,
+    all_columns: Annotated[
+        bool, option("Watch every column that has no other role.", None, "--all-columns")
+    ] = False,
+    exclude: Annotated[
+        list[str] | None, option("But not this one. Repeat for more.", "COLUMN")
+    ] = None,
+    category: Annotated[
+        list[str] | None,
+        option("A column to watch as categories, even if it holds numbers.", "COLUMN"),
+    ] = None,
     time: Annotated[str | None, option("A column of dates to report alarms by.", "COLUMN")] = None,
     by: Annotated[
         list[str] | None, option("Watch each of its values apart. Repeat for more.", "COLUMN")
@@ -23,7 +33,9 @@ def monitor(
     label: Annotated[str | None, option("A column of true labels or responses.", "COLUMN")] = None,
     before: Annotated[str | None, option("The likelihood before a known change.", "SPEC")] = None,
     after: Annotated[str | None, option("The likelihood after it.", "SPEC")] = None,
-    train: Annotated[Path | None, option("Data set apart, to fit the measure on.", "FILE")] = None,
+    train: Annotated[
+        Path | None, option("Rows known to be normal, to rank against.", "FILE")
+    ] = None,
     state: options.State = None,
     plot: options.Plot = None,
     as_json: options.Json = False,
@@ -35,14 +47,17 @@ def monitor(
 ) -> None:
     """Watch columns of a file, and report each change."""
     from conformal_core.cli import monitor_report
-    from conformal_core.files.monitoring import Columns, monitor_file
+    from conformal_core.files.columns import Columns
+    from conformal_core.files.monitoring import monitor_file
     from conformal_core.files.table import Options
 
     if (before is None) != (after is None):
         raise typer.BadParameter("--before and --after go together.")
     report = monitor_file(
         file,
-        Columns(column or (), time, by or (), group, label),
+        Columns(
+            column or (), time, by or (), group, label, category or (), all_columns, exclude or ()
+        ),
         reading=Options(encoding, decimal, sheet),
         train=train,
         state=state,

@@ -10,6 +10,7 @@ from conformal_core.data.inputs import as_list
 from conformal_core.types import ConformalError, Ints, unknown
 
 LIBRARIES = ("pandas", "polars")
+NUMERIC = ("float", "double", "int", "uint", "bool", "decimal", "duration")
 
 
 def library_of(container: Any) -> str | None:
@@ -22,15 +23,32 @@ def names_in(table: Any) -> list[Any]:
     return list(table) if isinstance(table, dict) else list(getattr(table, "columns", ()))
 
 
+def is_numeric(dtype: Any) -> bool:
+    """Whether a numpy, pandas or polars type is for numbers or booleans."""
+    if isinstance(dtype, np.dtype):
+        return dtype.kind in "biuf"
+    return str(dtype).lower().startswith(NUMERIC) and not str(dtype).startswith("interval")
+
+
 def column_of(table: Any, name: Any) -> Any:
     if name not in (names := names_in(table)):
         raise unknown("column", name, names)
     return table[name]
 
 
+def without(table: Any, name: Any) -> Any:
+    rest = [other for other in names_in(table) if other != name]
+    return {other: table[other] for other in rest} if isinstance(table, dict) else table[rest]
+
+
 def factorize(items: Any, count: int, what: str) -> tuple[Ints, list[Any]]:
     """Each item's place among the distinct ones, and those, in the order in which they came."""
-    if library_of(items) == "polars" and 0 < len(items) == count and str(items.dtype) == "String":
+    if (
+        library_of(items) == "polars"
+        and 0 < len(items) == count
+        and str(items.dtype).startswith(("String", "Categorical", "Enum"))
+    ):
+        items = items.cast(str)
         distinct = items.unique(maintain_order=True)
         places = items.replace_strict(distinct, np.arange(len(distinct)), return_dtype=int)
         return places.to_numpy(), distinct.to_list()

@@ -35,4 +35,4 @@ class Recent(NamedTuple):
 
     def trimmed(self, least: int) -> "Recent":
         """At least the latest `least` items. The rest go once that is worth a copy."""
-        return self if self.size < least + least // 4 else Recent.of(self.values[-least:])
+        return self if self.size < least + least // 4 else Recent.of(self.values[..., -least:])

@@ -12,6 +12,7 @@ class Schema(NamedTuple):
     """Columns are matched by name. Input without names, or with one column, is taken in order."""
 
     columns: tuple[Any, ...]  # their places, if they came without names
+    categorical: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, values: Floats, names: tuple[Any, ...] | None) -> "Schema":
@@ -31,8 +32,8 @@ class Schema(NamedTuple):
         raise ConformalError(f"Expected the columns {list(known)}, not {given}.")
 
     def saved(self) -> dict[str, Any]:
-        return {"columns": self.columns}
+        return self._asdict()
 
     @classmethod
     def restored(cls, saved: dict[str, Any] | None) -> "Schema | None":
-        return None if saved is None else cls(tuple(saved["columns"]))
+        return saved and cls(tuple(saved["columns"]), tuple(saved.get("categorical", ())))  # type: ignore[return-value]

@@ -1,6 +1,6 @@
 """What a forecaster is fitted to, and what is said of a change in it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Change(NamedTuple):
         kind: as for an alarm.
         before: the typical value, spread or slope on one side.
         after: the same on the other.
+        subject: the category or the columns that it is about, if any.
     """
 
     position: int
@@ -60,6 +61,7 @@ class Change(NamedTuple):
     kind: str
     before: float = np.nan
     after: float = np.nan
+    subject: Any = None
 
     @property
     def sort(self) -> str:

@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import re
 import zoneinfo
 from typing import Any, NamedTuple
 
@@ -11,6 +12,16 @@ from numpy.typing import NDArray
 from conformal_core.data.frames import library_of
 from conformal_core.data.inputs import as_list
 from conformal_core.types import ConformalError
+
+DAYS = (
+    r"\d{4}-(0\d|1[0-2])",
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/]\d\d?[-/]\d\d(\d\d)?",
+    r"\d\d?\.\d\d?\.\d{4}",
+    r"\d\d?[ -][A-Z][a-z]{2,8}[ -]\d\d(\d\d)?",
+    r"[A-Z][a-z]{2,8} \d\d?, \d{4}",
+)
+DATE = re.compile(rf"\s*({'|'.join(DAYS)})(\s*$|[ T]\d\d?:)")  # how a date starts, as text
 
 
 class Times(NamedTuple):
@@ -45,13 +56,15 @@ class Times(NamedTuple):
 
 
 def is_time(column: Any) -> bool:
-    """Whether a column or an index holds dates or periods."""
+    """Whether a column or an index holds dates or periods, if only as text."""
     kind = str(getattr(column, "dtype", "")).lower()
     if kind.startswith(("date", "period", "timestamp")):
         return True
-    if kind not in ("", "object"):
+    if not kind.startswith(("object", "str", "<u")) and kind:
         return False
     first = next((cell for cell in column if cell is not None), None)
+    if isinstance(first, str):
+        return DATE.match(first) is not None
     return isinstance(first, datetime.date | np.datetime64)
 
 

@@ -27,7 +27,7 @@ def changes_in_file(
     table = Table(file, [*columns, *filter(None, [time])], reading)
     texts = {"time": table.find(time)} if time else {}
     numeric = table.watched(columns, texts)
-    if not (chunks := list(table.chunks(numeric, texts, optional="time"))):
+    if not (chunks := list(table.chunks(numeric, texts, optional=["time"]))):
         raise ConformalError(f"{table.name} has no rows of data.")
     return changepoints(
         np.concatenate([chunk.numbers for chunk in chunks]),

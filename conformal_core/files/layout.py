@@ -122,6 +122,10 @@ def _header(rows: list[Row], names: set[str]) -> Row | None:
     ]
     if named and not are_places:
         return ([row for row in named if row in rows[:start]] or named[:1])[-1]
+    width = _usual_width(rows)
+    full = (row for row in rows[:start] if len(row.cells) == width and all(row.cells[1:]))
+    if not names and width > 1 and (first := next(full, None)):  # later ones may be rows of text
+        return first
     return rows[start - 1] if start else None
 
 

@@ -2,41 +2,29 @@
 
 import collections
 import copy
+import hashlib
 import itertools
 import time as clock
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
+from conformal_core.files.columns import Columns, Selection
 from conformal_core.files.layout import fold
 from conformal_core.files.resuming import Bookmark, half_line, resumed, take_back_half_line
 from conformal_core.files.signals import uninterrupted
-from conformal_core.files.table import Chunk, Options, Table, read_numbers
+from conformal_core.files.table import Chunk, Options, Table
 from conformal_core.files.writing import check_outputs
+from conformal_core.interfaces import learns
 from conformal_core.plugin import specs
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.results import Alarm, Trace
 from conformal_core.types import ConformalError
 
 SAVE_EVERY = 60.0  # seconds, on a live stream
-
-
-class Columns(NamedTuple):
-    """The names of a file's columns, by role."""
-
-    values: Sequence[str] = ()  # by default, the only column that has no other role
-    time: str | None = None
-    by: Sequence[str] = ()
-    group: str | None = None
-    label: str | None = None
-
-    def roles(self) -> dict[str, str]:
-        named = {"time": self.time, **{f"by {n}": key for n, key in enumerate(self.by)}}
-        named |= {"group": self.group, "label": self.label}
-        return {role: name for role, name in named.items() if name}
 
 
 @attrs.define(repr=False)
@@ -92,26 +80,30 @@ def monitor_file(
         show(report := FileReport(str(file), fresh, list(columns.values), False), None)
         return report  # a log that was just rotated
     reading = attrs.evolve(reading, skip_missing=fresh.config.skip_missing)
-    table = Table(file, [*columns.values, *columns.roles().values()], reading)
-    texts = {role: table.find(name) for role, name in columns.roles().items()}
-    numeric = table.watched(columns.values, texts)
-    names = [table.columns[column] for column in numeric]
-    if train:
-        fresh = Monitor(**settings, train=read_numbers(Path(train), names, reading))
-    config = fresh.config.for_input("label" in texts, "group" in texts)
+    table = Table(file, [*columns.values, *columns.categories, *columns.roles().values()], reading)
+    config = fresh.config.for_input(bool(columns.label), bool(columns.group))
     config.check_reads(columns.label, columns.group)
-    if "label" in texts and _takes_numeric_labels(config):
-        numeric.append(texts.pop("label"))
+    if config.measure.signed and not columns.label:
+        raise ConformalError("This measure needs the true responses: pass --label.")
+    selection = Selection.of(table, columns, config)
+    if train:
+        rows, selection = selection.trained(Path(train), reading)
+        fresh = Monitor(**settings, train=rows)
     options: dict[str, Any] = {
         role: fold(getattr(columns, role) or "") for role in ("time", "group", "label")
     }
-    options |= {"by": [*map(fold, columns.by)], "columns": [*map(fold, names)]}
+    options |= {"by": [*map(fold, columns.by)], "columns": [*map(fold, selection.names)]}
+    if train:
+        options["train"] = hashlib.sha256(rows.write_csv().encode()).hexdigest()[:16]
+    if learns(config.measure):  # the saved one is fitted, so what was asked for is compared
+        options["measure"] = specs.record(config.arguments())["measure"]
     with resumed(fresh, config, saved, options) as monitor:
         take_back_half_line(monitor, str(file))
-        report = FileReport(table.name, monitor, names, table.is_live)
+        selection = selection.as_before(monitor)
+        report = FileReport(table.name, monitor, selection.names, table.is_live)
         bookmark = Bookmark(str(file), table.is_live, saved, monitor.notes.get("bookmark"))
-        run = _Run(report, bookmark, saved, picture, show)
-        chunks = table.chunks(numeric, texts, optional="time")
+        run = _Run(report, selection, bookmark, saved, picture, show)
+        chunks = selection.chunks()
         if table.is_live:
             run.follow(chunks)
         elif mark := saved and half_line(str(file)):
@@ -129,6 +121,7 @@ def monitor_file(
 @attrs.define
 class _Run:
     report: FileReport
+    selection: Selection
     bookmark: Bookmark
     state: Path | None
     plot: Path | None
@@ -139,11 +132,11 @@ class _Run:
     saved_at: float = attrs.Factory(clock.monotonic)
 
     def take(self, chunk: Chunk) -> None:
-        """Only a whole row shows whether this is the last run's file, so others wait for one."""
+        """Rows wait until one has shown whether this is the last run's file."""
         self.waiting.append(chunk)
-        if self.state and chunk.is_whole.any():
-            whole = chunk.select(chunk.is_whole)
-            self.bookmark.seen_before(whole.numbers, whole.texts.fill_null(""))
+        marked = chunk.select(chunk.is_whole) if self.bookmark.counts_whole_rows else chunk
+        if self.state and len(marked.numbers):
+            self.bookmark.seen_before(marked.numbers, marked.texts.fill_null(""))
         if self.bookmark.count or not self.bookmark.saved:
             self._take_waiting()
 
@@ -163,7 +156,7 @@ class _Run:
         alarms = [attrs.evolve(alarm, column=only or alarm.column) for alarm in trace.alarms]
         report.rows += len(chunk.numbers)
         report.new_rows += len(new.numbers) - trace.skipped
-        report.skipped += int((~chunk.is_whole).sum())
+        report.skipped += trace.skipped
         report.missing.update({name: int(rows.sum()) for name, rows in chunk.missing.items()})
         report.alarms += alarms
         report.traces += [trace] * bool(self.plot and len(new.numbers))
@@ -172,16 +165,15 @@ class _Run:
             self.save()
 
     def _run(self, chunk: Chunk) -> Trace:
-        texts, width = chunk.texts.to_dict(), len(self.report.columns)
-        keys = [role for role in texts if role.startswith("by ")]
-        is_response = chunk.numbers.shape[1] > width
+        frame = self.selection.frame(chunk)
+        roles = {role: f"--{role}" for role in self.selection.roles}
         return self.report.monitor.run(
-            chunk.numbers[:, :width],
-            chunk.numbers[:, -1] if is_response else texts.get("label"),
-            groups=texts.get("group"),
+            frame,
+            roles.get("label"),
+            groups=roles.get("group"),
             columns=self.report.columns,
-            times=texts.get("time"),
-            by=chunk.texts.select(keys) if keys else None,
+            times=roles.get("time"),
+            by=[name for role, name in roles.items() if role.startswith("by ")] or None,
         )
 
     def notes(self) -> dict[str, Any]:
@@ -235,13 +227,6 @@ class _Run:
 
             draw_stream(self.report.traces, self.plot)
         self.show(self.report, None)
-
-
-def _takes_numeric_labels(config: Any) -> bool:
-    """A measure reads labels as numbers, unless it is told their names."""
-    classes = specs.parameters_of(config.measure).get("classes", ())
-    is_ranked_within = config.taxonomy and "labels" in config.taxonomy.reads
-    return not is_ranked_within and not any(isinstance(name, str) for name in classes)
 
 
 def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

@@ -44,7 +44,7 @@ class Numbers:
                     if typed[first]
                     else "the cell is empty"
                 )
-                cure = " Pass --skip-missing to leave such rows out." if is_missing[first] else ""
+                cure = " Pass --skip-missing to leave such cells out." if is_missing[first] else ""
                 raise BadCell(int(unread[first]), f"{cause}.{cure}")
             return np.where(np.isfinite(floats), floats, np.nan)
         return floats

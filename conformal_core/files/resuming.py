@@ -41,7 +41,7 @@ def resumed(fresh: S, config: Settings, path: Path | None, options: dict[str, An
         settled = saved.config.for_input(bool(options.get("label")), bool(options.get("group")))
         was = settled.arguments() | saved.notes.setdefault("options", options)
         for name, value in (config.arguments() | options).items():
-            if was.get(name) != value:
+            if was.get(name) != value and name not in saved.notes.get("unknown", ()):
                 before = saved.settings.get(name, was.get(name))
                 raise ConformalError(
                     f"{path} was saved with different settings: {name} was {before}. "
@@ -83,6 +83,7 @@ class Bookmark:
         self.count, self.digest = 0, hashlib.sha256()
         self.head: list[Any] = []
         self.is_continuation = False
+        self.counts_whole_rows = bool(self.saved and self.saved.get("whole_rows"))
 
     @property
     def has_caught_up(self) -> bool:
@@ -111,7 +112,8 @@ class Bookmark:
         """What the next run needs to know."""
         if not self.has_caught_up:
             raise self._edited()
-        mark = {"file": self.file, "rows": self.count, "head": self.head}
+        mark: dict[str, Any] = {"file": self.file, "rows": self.count, "head": self.head}
+        mark["whole_rows"] = self.counts_whole_rows
         return mark | {"digest": self.digest.hexdigest()} if self.count else self.saved
 
     def _add(self, numbers: Floats, texts: pl.DataFrame) -> None:

@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,6 +70,7 @@ class Table:
         self.name = "standard input" if str(path) == "-" else str(path)
         self.is_live = str(path) == "-" or self.path.is_fifo()
         self._separator, self._unit = ",", "line"
+        self._first: Frames | None = None  # once some rows have been looked at
         suffix = self.path.suffix.lower()
         with self._explained():
             if suffix in PARQUET:
@@ -93,9 +94,15 @@ class Table:
                 return found[0]
         raise ConformalError(f"{self.name}: {unknown('column', name, self.columns)}")
 
+    def has(self, name: str) -> bool:
+        return layout.fold(name) in map(layout.fold, self.columns)
+
+    def others(self, taken: Collection[int]) -> list[int]:
+        return [column for column in range(len(self.columns)) if column not in taken]
+
     def watched(self, names: Sequence[str], texts: dict[str, int]) -> list[int]:
         """The columns with these names, or else the only one that has no other role."""
-        free = [column for column in range(len(self.columns)) if column not in texts.values()]
+        free = self.others(texts.values())
         if not names and len(free) != 1:
             listed = ", ".join(self.columns[column] for column in free[:40])
             raise ConformalError(
@@ -103,15 +110,29 @@ class Table:
             )
         return list(dict.fromkeys(map(self.find, names))) or free
 
+    def preview(self, columns: Collection[int]) -> dict[int, pl.Series]:
+        """These columns' first cells. `chunks` then reads no others, and starts with these rows."""
+        with self._explained():
+            frames = self._frames(sorted(columns))
+            first = next(frames, None)
+        self._first = itertools.chain([] if first is None else [first], frames)
+        return {} if first is None else {column: first[str(column)] for column in columns}
+
     def chunks(
-        self, numeric: Sequence[int], texts: dict[str, int], optional: str = ""
+        self, numeric: Sequence[int], texts: dict[str, int], optional: Collection[str | int] = ()
     ) -> Iterator[Chunk]:
-        """Read the rows, once. `texts` maps roles to columns; only `optional` may have blanks."""
+        """Read the rows, once. `texts` maps roles to columns.
+
+        The roles in `optional`, and the places in `numeric` that it lists, may have blanks.
+        """
         decimal = "." if self._unit == "row" and not self.options.decimal else self.options.decimal
         skip = self.options.skip_missing  # a live stream cannot be mended, so it skips any text
-        readers = [Numbers(self._separator, decimal, skip, skip and self.is_live) for _ in numeric]
+        readers = [
+            Numbers(self._separator, decimal, skip or place in optional, skip and self.is_live)
+            for place in range(len(numeric))
+        ]
         with self._explained():
-            for frame in self._frames(sorted({*numeric, *texts.values()})):
+            for frame in self._first or self._frames(sorted({*numeric, *texts.values()})):
                 fault = None
                 while True:
                     try:
@@ -130,7 +151,7 @@ class Table:
         numeric: Sequence[int],
         readers: list[Numbers],
         texts: dict[str, int],
-        optional: str,
+        optional: Collection[str | int],
     ) -> Chunk:
         numbers = np.empty((len(frame), len(numeric)))
         for place, (column, reader) in enumerate(zip(numeric, readers, strict=True)):
@@ -143,13 +164,13 @@ class Table:
             for role, column in texts.items()
         )
         is_missing = np.isnan(numbers)
-        lacking = np.flatnonzero(is_missing.any(axis=0)).tolist()
+        lacking = [n for n in np.flatnonzero(is_missing.any(axis=0)).tolist() if n not in optional]
         missing = {self.columns[numeric[place]]: is_missing[:, place] for place in lacking}
-        for role in [role for role in texts if role != optional and words[role].has_nulls()]:
+        for role in [role for role in texts if role not in optional and words[role].has_nulls()]:
             name = self.columns[texts[role]]
             missing[name] = words[role].is_null().to_numpy()
             if not self.options.skip_missing:
-                cause = "the cell is empty. Pass --skip-missing to leave such rows out."
+                cause = "the cell is empty. Pass --skip-missing to leave such cells out."
                 raise BadLine(frame[LINE][int(missing[name].argmax())], cause, name)
         return Chunk(numbers, words, missing)
 

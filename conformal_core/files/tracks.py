@@ -25,7 +25,7 @@ def read_rows(
     texts = {role: table.find(name) for role, name in roles.items()}
     features = [str(number) for number in range(len(columns))]
     frames, seen = [], 0
-    for chunk in table.chunks([table.find(name) for name in columns], texts, optional="label"):
+    for chunk in table.chunks([table.find(name) for name in columns], texts, optional=["label"]):
         whole = chunk.select(chunk.is_whole) if chunk.missing else chunk
         frames.append(whole.texts.hstack(pl.from_numpy(whole.numbers, features, orient="row")))
         seen += len(chunk.numbers)

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from conformal_core.data import frames
-from conformal_core.data.observations import Observations, Roles, read_observations
+from conformal_core.data.observations import Observations, Reading, Roles, read_observations
 from conformal_core.data.series import Series
 from conformal_core.inference.draws import random_key
 from conformal_core.offline.exchangeability import rejects
@@ -86,7 +86,7 @@ def changepoints(
     level = as_number("level", level, above=0, below=1)
     key = random_key(as_number("seed", seed, whole=True), "changepoints")
     plugin = None if forecaster is None else resolve(forecaster, "forecaster")
-    batch = read_observations(values, Roles(times=times), columns, skip_missing)
+    batch = read_observations(values, Roles(times=times), columns, Reading(skip_missing))
     table, found = np.atleast_2d(batch.values.T), Changepoints()
     names = (batch.columns or range(len(table))) if len(table) > 1 else [None]
     for number, (name, column) in enumerate(zip(names, table, strict=True)):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from conformal_core.data.cells import code_of
 from conformal_core.data.spellings import instants
 from conformal_core.data.times import Times
 from conformal_core.plots.canvas import canvas, caption, colour, legend
@@ -26,6 +27,7 @@ class Series(NamedTuple):
     values: Floats
     log10_capital: Floats
     alarms: list[Alarm]
+    levels: dict[float, Any]  # for categories
 
 
 class Axis(NamedTuple):
@@ -65,13 +67,13 @@ class Axis(NamedTuple):
 def draw_stream(traces: Sequence[Trace], path: Any = None) -> Any:
     """One panel for each series, those with alarms first, above one for all their capitals."""
     series = list(_series(traces))
-    shown = sorted(series, key=lambda one: not one.alarms)[:MOST_PANELS]
+    shown = sorted(series, key=_urgency)[:MOST_PANELS]
     axis = Axis.of(traces[0].first_row, [one.batch.times for one in traces]) if traces else Axis()
     with canvas(path, 9, 2.2 + (2.8 if len(shown) == 1 else 1.5 * len(shown))) as figure:
         *panels, bottom = figure.subplots(len(shown) + 1, sharex=True, squeeze=False)[:, 0]
         entries: dict[str, Any] = {}
         for panel, one, shade in zip(panels, shown, SHADES, strict=False):
-            draw_line(panel, axis, one.rows, one.values, shade)
+            (_draw_shares if one.levels else _draw_values)(panel, axis, one, shade)
             draw_line(bottom, axis, one.rows, one.log10_capital, shade)
             for alarm in one.alarms[:MOST_MARKED]:
                 entries |= _mark_alarm(panel, axis, alarm)
@@ -105,13 +107,50 @@ def _series(traces: Sequence[Trace]) -> Iterator[Series]:
     for key, pieces in parts.items():
         rows, values, capitals = map(np.concatenate, zip(*pieces, strict=True))
         table = values.reshape(len(rows), -1)
-        paths = np.broadcast_to(capitals.reshape(len(rows), -1), table.shape)
-        names = traces[0].batch.columns or ["value"]
-        for name, data, capital in zip(names, table.T, paths.T, strict=True):
-            raised = [alarm for alarm in alarms.get(key, []) if alarm.column in (name, None)]
-            keys = ", ".join(f'"{part}"' for part in (key if isinstance(key, tuple) else [key]))
-            title = str(name) if key is None else f"{name}, stream {keys}"
-            yield Series(title, rows, data, capital, raised)
+        paths = dict(zip(traces[0].channels, capitals.reshape(len(rows), -1).T, strict=False))
+        names, found = traces[0].batch.names, alarms.get(key, [])
+        keys = ", ".join(f'"{part}"' for part in (key if isinstance(key, tuple) else [key]))
+        for name, data in zip(names, table.T, strict=True):
+            levels = {c: x for one in traces for c, x in one.batch.levels.get(name, {}).items()}
+            owners = (name,) if levels and len(names) > 1 else (name, None)
+            raised = [
+                one
+                for one in found
+                if name in (one.columns or ()) or (one.column in owners and not one.columns)
+            ]
+            title = str(name) if traces[0].batch.columns and names != (0,) else "value"
+            title = title if key is None else f"{title}, stream {keys}"
+            yield Series(title, rows, data, paths[name if name in paths else None], raised, levels)
+
+
+def _urgency(series: Series) -> float:
+    """The clearest change comes first."""
+    delays = (math.inf if one.pattern else one.index - one.change for one in series.alarms)
+    return min(min(delays, default=math.inf), 1e18) if series.alarms else math.inf
+
+
+def _draw_values(panel: Any, axis: Axis, series: Series, shade: str) -> None:
+    draw_line(panel, axis, series.rows, series.values, shade)
+    if len(gaps := series.rows[np.isnan(series.values)]):
+        ticks = axis.at(gaps[:: 1 + len(gaps) // MOST_POINTS])
+        style = {"color": "grey", "alpha": 0.4, "transform": panel.get_xaxis_transform()}
+        panel.plot(ticks, np.zeros(len(ticks)), "|", **style)
+
+
+def _draw_shares(panel: Any, axis: Axis, series: Series, shade: str) -> None:
+    """The running shares of the categories that alarms name, and then of the commonest."""
+    codes, counts = np.unique(series.values[~np.isnan(series.values)], return_counts=True)
+    named = [code_of(one.category) for one in series.alarms if one.category is not None]
+    chosen = list(dict.fromkeys([*named, *codes[np.argsort(-counts)[:3]].tolist()]))[:3]
+    span, lines = max(len(series.rows) // 30, 1), []
+    for code, tint in zip(chosen, (shade, "dimgrey", "silver"), strict=False):
+        totals = np.append(0, np.cumsum(series.values == code))
+        draw_line(
+            panel, axis, series.rows[span - 1 :], (totals[span:] - totals[:-span]) / span, tint
+        )
+        lines.append((panel.lines[-1], str(series.levels.get(code, "absent"))))
+    panel.set_ylabel("share")
+    legend(panel, lines, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7)
 
 
 def _shade(kind: str) -> str:
@@ -149,6 +188,7 @@ def name_panel(panel: Any, axis: Axis, title: str, kinds: list[tuple[int, str]])
 
 
 def draw_line(panel: Any, axis: Axis, rows: Ints, values: Floats, shade: str) -> None:
+    rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
     if len(rows) > MOST_POINTS:  # the lowest and highest of each short run draw the same outline
         starts = np.linspace(0, len(rows), MOST_POINTS // 2, endpoint=False).astype(np.int64)
         ends = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)

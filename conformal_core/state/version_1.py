@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from conformal_core.inference.martingale import ignores_likelihoods
-from conformal_core.interfaces import Setting
+from conformal_core.interfaces import Setting, learns
 from conformal_core.state.atomic import relative_digest
+from conformal_core.types import name_of
 
 Saved = dict[str, Any]
 COUNTS = ("answered", "offered", "labelled", "weights")  # the first rows of a classifier's tallies
 COUNTS_THEN = ("offered_then", "all_offered_then", "all_labelled_then")
 FIELDS = ("number", "kind", "used", "decided", "is_final")  # of a track that was held
+UNCHANGED: Saved = {"role": "value", "lag": 0, "positions": None, "drift": None}
+UNCHANGED["unreported"] = {"starts": {}, "due": None, "spikes": None}
 
 
 def migrate(content: Saved, folder: Path) -> Saved:
@@ -27,6 +30,11 @@ def migrate(content: Saved, folder: Path) -> Saved:
         _drop_idle_settings(settings)
         state = _monitor(progress, notes if is_commands else {})
         notes = _monitor_notes(notes, folder) if is_commands else notes
+        if is_commands and learns(settings["measure"]):
+            notes["unknown"] = ["measure", "train"]  # only the fitted measure was saved
+        if name_of(type(settings["measure"])) == "class_probability":
+            for stream in state["streams"].values():  # it is not recorded whether rows had labels
+                stream["columns"] += [one | {"role": "prediction"} for one in stream["columns"]]
     else:
         state = _classifier(progress)
         notes = _classifier_notes(notes, folder) if is_commands else notes
@@ -60,6 +68,9 @@ def _monitor(progress: Saved, notes: Saved) -> Saved:
         "rows": max(notes.get("rows", 0), progress["observations"]),
         "schema": {"columns": columns} if columns else None,
         "streams": streams,
+        "training": None,
+        "names": {},
+        "pending": None,
     }
 
 
@@ -68,6 +79,8 @@ def _stream(progress: Saved, timeline: Saved) -> Saved:
         "observations": progress["observations"],
         "columns": [_column(lane, progress["observations"]) for lane in progress["lanes"]],
         "has_ended": progress["log_threshold"] == math.inf,
+        "blank": 0,
+        "first_unlabelled": progress["observations"],
         "categories": progress["categories"],
         "timeline": timeline,
     }
@@ -86,7 +99,7 @@ def _column(lane: Saved, observations: int) -> Saved:
             categories = categories[-count:]
             scores = centred[-count:] + whitener["centres"].take(categories, mode="clip")
             pattern = {"scores": scores, "categories": categories, "fitted": count}
-    return {
+    return UNCHANGED | {
         "bag": {"scores": lane["scores"], "categories": lane["categories"]},
         "sampled": lane["sampled"],
         "earlier": {"scores": lane["earlier_scores"], "categories": lane["earlier_categories"]},
@@ -95,13 +108,13 @@ def _column(lane: Saved, observations: int) -> Saved:
             "log_value": lane["log_capital"],
             "log_statistic": lane["log_statistic"],
         },
-        "past": pattern and {"breaks": [], "due": observations + 1 + count // 2},
+        "past": pattern and {"breaks": [], "due": observations + 1 + count // 2, "dispersion": 1.0},
         "pattern": pattern,
     }
 
 
 def _widen_ledgers(node: Any) -> None:
-    """The built-in bets' ledgers have gained two rows, in which these have no capital."""
+    """The built-in bets' ledgers have gained two rows, and universal's 8 accounts, all empty."""
     for key, part in (
         node.items()
         if isinstance(node, dict)
@@ -110,7 +123,7 @@ def _widen_ledgers(node: Any) -> None:
         else ()
     ):
         if isinstance(part, np.ndarray) and str(key).endswith("ledger") and len(part) == 3:
-            node[key] = np.pad(part, ((0, 2), (0, 0)))
+            node[key] = np.pad(part, ((0, 2), (0, 8 * (part.shape[1] == 48))))
         _widen_ledgers(part)
 
 
@@ -131,11 +144,12 @@ def _monitor_notes(notes: Saved, folder: Path) -> Saved:
 
 
 def _bookmark(mark: Saved | None, folder: Path) -> Saved | None:
-    """Version 1 held the input's absolute path."""
+    """Version 1 held the input's absolute path, and passed over rows that lacked a value."""
     if mark is None:
         return None
     kept = {name: part for name, part in mark.items() if name != "path"}
-    return kept | {"file": mark["path"] and relative_digest(folder / mark["path"], folder)}
+    file = mark["path"] and relative_digest(folder / mark["path"], folder)
+    return kept | {"file": file, "whole_rows": True}
 
 
 def _classifier(progress: Saved) -> Saved:
@@ -148,7 +162,7 @@ def _classifier(progress: Saved) -> Saved:
         column = {"bag": nothing, "sampled": 0, "earlier": nothing, "capital": capital}
     timeline = {"rows": known["watched"] if watch["lanes"] else None, "times": None, "zone": None}
     stream = _stream(watch, timeline) | {"has_ended": False}
-    stream["columns"] = stream["columns"] or [column | {"past": None, "pattern": None}]
+    stream["columns"] = stream["columns"] or [UNCHANGED | column | {"past": None, "pattern": None}]
     alarm_fields = "index", "change", "interval", "kind", "column"
     return {
         "tracks": progress["tracks"],

@@ -27,6 +27,7 @@ class Past(NamedTuple):
     breaks: tuple[Break, ...] = ()
     due: int = NEVER  # the count of observations at which it is next looked at
     pattern: Pattern | None = None
+    dispersion: float = 1.0  # how many rows of categories are worth one, where they come in runs
 
 
 class Moment(NamedTuple):
@@ -61,10 +62,12 @@ class Restart:
 
     def respond(self, column: ColumnState, now: Moment) -> Response:
         history, breaks = column.history(), column.past.breaks if column.past else ()
-        found = verdict.judge(history, now.stop, breaks, now.key)
+        is_trained = len(history.scores) > now.stop and not breaks
+        judge = verdict.judge_against_training if is_trained else verdict.judge
+        found = judge(history, now.stop, breaks, now.key)
         may_be_spike = self.has_spikes and now.stop - found.change.position <= LAG
         if self.waits and (found.is_open or may_be_spike):
-            due = now.stop + (1 if may_be_spike else max(column.size // 4, 2 * LAG))
+            due = now.stop + (1 if may_be_spike else max(min(column.size, now.stop) // 4, 2 * LAG))
             return Response(attrs.evolve(column, past=Past(breaks, due)))
         if self.has_spikes and _is_spike(found.change, history, now.stop):
             over = Change(now.stop, now.stop, now.stop, "other")
@@ -78,6 +81,10 @@ class Restart:
         values = describing.without_categories(*scored, len(scored.scores) - (stop - settled))
         return describing.remeasured(change, values[-(stop - settled) :])
 
+    def recent(self, column: ColumnState, count: int) -> Scored:
+        """The column's latest scores."""
+        return column.history(count)
+
     def describe(self, column: ColumnState) -> str | None:
         """The column's pattern, if it has one."""
         return None
@@ -88,6 +95,7 @@ class Restart:
                 one._asdict() | {"change": one.change._asdict()} for one in column.past.breaks
             ],
             "due": None if column.past.due == NEVER else column.past.due,
+            "dispersion": column.past.dispersion,
         }
         return self.martingale.saved(column) | {"past": past, "pattern": None}
 
@@ -95,8 +103,9 @@ class Restart:
         column, past = self.martingale.restored(saved, categories), saved["past"]
         if past is not None:
             breaks = tuple(_restored_break(one, clock.end) for one in past["breaks"])
-            column.past = Past(breaks, NEVER if past["due"] is None else count(past["due"]))
-            require(column.past.due > clock.end, "due")
+            due = NEVER if past["due"] is None else count(past["due"])
+            column.past = Past(breaks, due, None, float(past["dispersion"]))
+            require(due > clock.end and column.past.dispersion >= 1, "due")
         return column
 
     def _decide(
@@ -105,7 +114,10 @@ class Restart:
         change, settled = found.change, found.change.last
         if found.pattern_from is not None:
             change, settled = change if found.is_change else notice(found.pattern_from), now.stop
-            breaks, history = (), Scored()
+            breaks, history = (
+                (),
+                history.latest(now.stop - change.position if found.is_change else 0),
+            )
         return Response(self._restarted(history, (*breaks, Break(change, settled)), now), change)
 
     def _restarted(self, history: Scored, breaks: tuple[Break, ...], now: Moment) -> ColumnState:
@@ -135,5 +147,5 @@ def _restored_break(saved: dict[str, Any], stop: int) -> Break:
     position, first, last = (count(fields[name]) for name in ("position", "first", "last"))
     require(max(position, first, last, count(saved["settled"])) <= stop, "break")
     sizes = float(fields["before"]), float(fields["after"])
-    change = Change(position, first, last, str(fields["kind"]), *sizes)
+    change = Change(position, first, last, str(fields["kind"]), *sizes, fields["subject"])
     return Break(change, saved["settled"], bool(saved["passed_bar"]))

@@ -1,4 +1,4 @@
-"""Divide a batch's rows among its streams, leaving out those with a missing value."""
+"""Divide a batch's rows among its streams, leaving out those that cannot be placed."""
 
 import json
 from collections.abc import Iterator
@@ -21,12 +21,12 @@ def seed_of(seed: int, key: Any) -> int:
 
 def split(batch: Observations, part: slice) -> Iterator[tuple[Any, Ints | slice]]:
     """The key of each stream that has rows in this part of the batch, and those rows."""
-    if batch.keys is None and not batch.missing:
+    if batch.keys is None and batch.is_unplaced is None:
         yield None, part
         return
     rows = np.arange(part.start, part.stop)
-    for is_missing in batch.missing.values():
-        rows = rows[~is_missing[rows]]
+    if batch.is_unplaced is not None:
+        rows = rows[~batch.is_unplaced[rows]]
     if not len(rows):
         return
     if batch.keys is None:

@@ -71,6 +71,12 @@ class LearnPattern(Restart):
         change, error = describing.remeasured(change, pattern.rows.adjusted[-(stop - settled) :])
         return self.model.interpret(pattern, change), error
 
+    def recent(self, column: ColumnState, count: int) -> Scored:
+        if column.past is None or column.past.pattern is None:
+            return super().recent(column, count)
+        scored: Scored = column.past.pattern.scored
+        return scored.latest(count)
+
     def describe(self, column: ColumnState) -> str | None:
         if column.past is None or column.past.pattern is None:
             return None
@@ -131,7 +137,7 @@ class LearnPattern(Restart):
             return False
         found = (*breaks, Break(change, change.last))
         series = given(history.latest(self.most), now.stop, found, now.clock).series
-        return self.model.forecaster.is_regular(self.model.fit_forecaster(series))
+        return self.model.foresees_changes(series)
 
     def _described(self, pattern: Pattern, breaks: Breaks, now: Moment) -> Change:
         return verdict.describe_contrast(pattern, breaks, now.key, self.model.is_sloped(pattern))

@@ -1,45 +1,38 @@
 """Monitor streams with conformal test martingales."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import attrs
 import numpy as np
 
-from conformal_core.data import inputs
+from conformal_core.data import frames, inputs
 from conformal_core.data.batch import Tracks, width_of
-from conformal_core.data.frames import library_of
+from conformal_core.data.cells import Levels, code_of
 from conformal_core.data.observations import Observations, Roles, read_observations
 from conformal_core.data.schema import Schema
 from conformal_core.data.times import from_objects
-from conformal_core.inference.draws import random_key
 from conformal_core.inference.martingale import LOG10_E
-from conformal_core.interfaces import NonconformityMeasure, learns
-from conformal_core.plugin import specs
+from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.plugin.settings import constructed_from, no_effect
 from conformal_core.progress_bar import pieces
 from conformal_core.state.archive import Saveable
 from conformal_core.state.validation import count, require
-from conformal_core.streams import keyed
+from conformal_core.streams import keyed, pending
+from conformal_core.streams.channels import FIRST_TIER, tier_of
 from conformal_core.streams.pipeline import Pipeline, StreamState
 from conformal_core.streams.promise import promise
 from conformal_core.streams.results import Alarm, Trace
+from conformal_core.streams.sentences import standing
 from conformal_core.streams.settings import MonitorSettings
-from conformal_core.types import ConformalError, Floats, blame
+from conformal_core.streams.setup import Setup, remember
+from conformal_core.streams.status import Status, empty_columns, statuses
+from conformal_core.streams.training import Training
+from conformal_core.types import ConformalError, Floats
 
 NUMBERS = (float, int, np.floating, np.integer)
 ROWS_A_TICK = 2**17  # of a progress bar
-
-
-@attrs.frozen(eq=False)
-class _Setup:
-    """What the first rows settle."""
-
-    pipeline: Pipeline
-    schema: Schema | None
-    record: dict[str, Any]  # the settings as plain data
-    width: int
 
 
 class Monitor(Saveable):
@@ -48,18 +41,17 @@ class Monitor(Saveable):
     @constructed_from(MonitorSettings)
     def __init__(self, config: MonitorSettings) -> None:
         super().__init__()
-        schema = None
-        if config.train is not None:
-            config, schema = _trained(config)
         if config.likelihoods and not config.reads("likelihoods"):
             raise no_effect("likelihoods", 'Leave them out, or use the measure "likelihood_ratio".')
-        self._setup = _set_up(config, schema)
+        self._setup = Setup.of(config)
         self._streams: dict[Any, StreamState] = {}  # by key, which is None for the only stream
         self._rows = 0
+        self._names: dict[Any, Levels] = {}  # of each column's categories
+        self._pending: pending.Pending = {}
 
     @property
     def config(self) -> MonitorSettings:
-        return self._setup.pipeline.config
+        return self._setup.config
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -72,6 +64,11 @@ class Monitor(Saveable):
         return self.config.measure  # type: ignore[no-any-return]
 
     @property
+    def schema(self) -> Schema | None:
+        """Its `columns`, and those that are `categorical`, once it has had rows."""
+        return self._setup.schema
+
+    @property
     def rows(self) -> int:
         """How many rows the monitor has been given, with those that it left out."""
         return self._rows
@@ -80,7 +77,7 @@ class Monitor(Saveable):
     def observations(self) -> int:
         """How many observations the monitor has taken."""
         with self._lock:
-            return sum(stream.observations for stream in self._streams.values())
+            return sum(one.observations - one.standing.blank for one in self._streams.values())
 
     @property
     def streams(self) -> list[Any]:
@@ -100,30 +97,72 @@ class Monitor(Saveable):
     def log10_martingale(self) -> float:
         """The current capital; the largest, where several columns or streams are watched."""
         with self._lock:
-            columns = [column for stream in self._streams.values() for column in stream.columns]
-        return max((column.capital.log_value for column in columns), default=0.0) * LOG10_E
+            logs = [
+                column.capital.log_value
+                for _, stream, pipeline in self._each_stream()
+                for column in stream.columns[: len(pipeline.names)]
+            ]
+        return max(logs, default=0.0) * LOG10_E
 
     @property
     def patterns(self) -> dict[tuple[Any, Any], str]:
         """The pattern of each (stream, column) that has one. An only stream or column is None."""
         with self._lock:
-            pipeline = self._setup.pipeline
             return {
                 (key, name): found
-                for key, stream in self._streams.items()
-                for name, column in zip(pipeline.names, stream.columns, strict=True)
-                if (found := pipeline.policy.describe(column))
+                for key, stream, pipeline in self._each_stream()
+                for name, watcher, column in zip(
+                    pipeline.names, pipeline.watchers, stream.columns, strict=False
+                )
+                if (found := watcher.policy.describe(column))
             }
+
+    @property
+    def status(self) -> list[Status]:
+        """Whatever has differed from `train`: first what still does, from the furthest on."""
+        with self._lock:
+            found = [one for parts in self._each_stream() for one in statuses(*parts)]
+            named = [
+                one._replace(category=self._category(one, one.columns[0], {})) for one in found
+            ]
+        return sorted(named, key=lambda one: -one.distance - one.drifted)
+
+    @property
+    def drifted(self) -> list[Any]:
+        """The columns that differ from `train` now, in any stream, from the furthest on."""
+        return list({name: 0 for one in self.status if one.drifted for name in one.columns})
+
+    @property
+    def empty(self) -> list[tuple[Any, Any]]:
+        """Each (stream, column) that has had no value at all."""
+        with self._lock:
+            return [
+                (key, name)
+                for key, stream, pipeline in self._each_stream()
+                for name in empty_columns(stream, pipeline)
+            ]
+
+    @property
+    def awaiting(self) -> int:
+        """How many predictions await their labels."""
+        return len(self._pending)
 
     @property
     def guarantee(self) -> str:
         """What holds of false alarms, in a sentence or two."""
-        return promise(
-            self.config,
-            bool(self.streams),
-            len(self.patterns),
-            len(self._streams) * len(self._setup.pipeline.names),
-        )
+        with self._lock:
+            series = sum(len(pipeline.names) for _, _, pipeline in self._each_stream())
+            return promise(self.config, bool(self.streams), len(self.patterns), series)
+
+    def summary(self) -> str:
+        """In words: what differs from `train`, what is empty or has a pattern, and what holds."""
+        with self._lock:
+            columns = self._setup.schema.columns if self._setup.schema else ()
+            return "\n".join(standing(self, columns, self._setup.training is not None))
+
+    def _each_stream(self) -> Iterator[tuple[Any, StreamState, Pipeline]]:
+        for key, stream in self._streams.items():
+            yield key, stream, self._setup.pipeline(stream.standing.tier)
 
     def __repr__(self) -> str:
         streams = f", {len(self.streams):,} streams" if self.streams else ""
@@ -138,25 +177,28 @@ class Monitor(Saveable):
         columns: Any = None,
         times: Any = None,
         by: Any = None,
+        ids: Any = None,
         progress: bool = False,
     ) -> Trace:
         """Take a batch, continuing from earlier calls. After an error none of it is taken.
 
-        With a data frame, `labels`, `groups`, `times` and `by` may each name a column.
+        With a data frame, `labels`, `groups`, `times`, `by` and `ids` may each name a column.
 
         Args:
-            values: numbers, or rows with one column for each series or feature.
-            labels: the label or response observed with each, for a measure or taxonomy.
+            values: numbers or text, or rows with one column for each series or feature.
+            labels: the label or response observed with each, for a measure or taxonomy. With a
+                model's predictions, leave out any that will come later, through `feedback`.
             groups: each observation's group, within which it is ranked.
             columns: a data frame's columns to watch, or names for the columns of an array.
             times: each row's time. By default a frame's column of dates, or its time index.
             by: each row's key, or several columns' names. Each key is a stream of its own.
+            ids: names for the predictions, for `feedback`. By default their row numbers.
             progress: show a bar on a terminal or in a notebook.
         """
-        roles = Roles(labels, groups, times, by)
-        batch = read_observations(values, roles, columns, self.config.skip_missing)
+        if isinstance(ids, str):
+            values, ids = frames.without(values, ids), frames.column_of(values, ids)
         with self._lock:
-            return self._run(batch, library_of(values), progress)
+            return self._run(values, Roles(labels, groups, times, by), columns, ids, progress)
 
     def update(
         self,
@@ -173,13 +215,16 @@ class Monitor(Saveable):
         """
         with self._lock:
             state, setup = self._streams.get(stream), self._setup
-            config, has_tags = setup.pipeline.config, label is not None or group is not None
+            config, has_tags = setup.config, label is not None or group is not None
             if type(value) is float and value - value == 0 and setup.width == 1:
                 values: Any = np.empty(1)
                 values[0] = value
             else:
                 values = _as_row(value, setup.width)
-            if state is None or values is None or (has_tags and config.skip_missing):
+            may_lack = (has_tags and config.skip_missing) or (
+                config.measure.late_labels and inputs.plain(label) is None
+            )
+            if state is None or values is None or may_lack:
                 return self._update_as_batch(value, Roles(label, group, time, stream))
             track = Tracks(values, None, config.likelihoods)
             if has_tags:
@@ -187,120 +232,171 @@ class Monitor(Saveable):
                 track.labels = inputs.as_tags(None if label is None else [label], 1, "labels")
                 track.groups = inputs.as_tags(None if group is None else [group], 1, "groups")
             times = None if time is None else from_objects([time])
-            state, alarms = setup.pipeline.update(state, track, self._rows, times)
+            pipeline = setup.pipelines[state.standing.tier]
+            state, alarms = pipeline.update(state, track, self._rows, times)
             self._streams[stream], self._rows = state, self._rows + 1
-        return attrs.evolve(_foremost(alarms), stream=stream) if alarms else None
+            return self._named(_foremost(alarms), stream, {}) if alarms else None
+
+    def feedback(self, ids: Any, labels: Any) -> list[Alarm]:
+        """Take the labels of earlier predictions, in any order, and return any alarms.
+
+        `ids` are those given to `run`, or else row numbers. One id and one label will do too.
+        """
+        is_one = isinstance(ids, str) or not hasattr(ids, "__len__")
+        ids = inputs.as_list([ids] if is_one else ids, 1 if is_one else len(ids), "ids")
+        tags = inputs.as_tags([labels] if is_one else labels, len(ids), "labels")
+        with self._lock:
+            if tags is None or not self.config.has_late_labels:
+                raise ConformalError("feedback needs labels, and a measure of a model's errors.")
+            changed, alarms = {}, []
+            awaited = pending.awaiting(self._pending, ids)
+            for key, tracks, positions in pending.by_stream(awaited, tags, self.config.likelihoods):
+                stream = self._streams[key]
+                run = self._setup.pipeline(stream.standing.tier).feedback(stream, tracks, positions)
+                changed[key] = run.stream
+                alarms += [self._named(alarm, key, {}) for alarm in run.alarms]
+            self._streams |= changed
+            for name in ids:
+                del self._pending[name]
+        return sorted(alarms, key=lambda alarm: alarm.index)
 
     def _update_as_batch(self, value: Any, roles: Roles) -> Alarm | None:
         is_named = isinstance(value, Mapping) or hasattr(value, "keys")
         table = {name: [value[name]] for name in list(value.keys())} if is_named else [value]
         listed = Roles(*(None if role is None else np.fromiter([role], object) for role in roles))
-        batch = read_observations(table, listed, None, self.config.skip_missing)
-        alarms = self._run(batch, None, False).alarms
+        alarms = self._run(table, listed, None, None, False).alarms
         return _foremost(alarms) if alarms else None
 
-    def _run(self, batch: Observations, library: str | None, progress: bool) -> Trace:
-        setup, total = self._setup, len(batch.values)
-        if total:
-            setup = self._setup_for(batch)
-            assert setup.schema is not None
-            batch = batch._replace(values=setup.schema.arrange(batch.values, batch.columns))
-        pipeline, config = setup.pipeline, setup.pipeline.config
-        changed: dict[Any, StreamState] = {}
-        alarms, results = [], []
+    def _run(self, table: Any, roles: Roles, columns: Any, ids: Any, progress: bool) -> Trace:
+        batch, setup, streams = self._read(table, roles, columns)
+        config, total, first = setup.config, len(batch.values), self._rows
+        if ids is not None:
+            if not config.has_late_labels:
+                raise no_effect("ids", "They name predictions that await labels.")
+            pending.check_new(self._pending, ids := inputs.as_list(ids, total, "ids"))
+        alarms, results, awaiting, known = [], [], pending.Pending(), len(self._streams)
         for part in pieces(total, ROWS_A_TICK, "Monitoring", progress):
             for key, own in keyed.split(batch, part):
-                state = changed.get(key) or self._streams.get(key)
-                state = state or pipeline.start(keyed.seed_of(config.seed, key), key is None)
-                tags = (
-                    None if tags is None else tags[own] for tags in (batch.labels, batch.groups)
-                )
+                if (state := streams.get(key) or self._streams.get(key)) is None:
+                    state = setup.pipeline(key if key is None else tier_of(known)).start(
+                        config.seed, key
+                    )
+                    known += 1
+                tags = (None if x is None else x[own] for x in (batch.labels, batch.groups))
                 tracks = Tracks(batch.values[own], None, config.likelihoods, *tags)
-                rows = (
-                    range(self._rows, self._rows + total)[own]
-                    if isinstance(own, slice)
-                    else own + self._rows
+                rows = range(first, first + total)[own] if isinstance(own, slice) else own + first
+                times = batch.times and batch.times.select(own)
+                is_labelled = None if batch.is_labelled is None else batch.is_labelled[own]
+                run = setup.pipeline(state.standing.tier).run(
+                    state, tracks, rows, times, is_labelled
                 )
-                run = pipeline.run(state, tracks, rows, batch.times and batch.times.select(own))
-                changed[key] = run.stream
-                alarms += [attrs.evolve(alarm, stream=key) for alarm in run.alarms]
+                if config.has_late_labels:
+                    names = rows if ids is None else [ids[row - first] for row in rows]
+                    awaiting |= pending.of(key, state.observations, tracks, names, is_labelled)
+                streams[key] = run.stream
+                alarms += [self._named(alarm, key, batch.levels, setup) for alarm in run.alarms]
                 results.append((own, run))
-        names = setup.schema.columns if setup.schema else ()
+        pipeline = setup.pipeline(None if batch.keys is None else 0)
         shape = total, len(pipeline.names) if setup.schema else width_of(batch.values)
+        has_one_threshold = not config.is_renewing and known <= FIRST_TIER
         trace = Trace(
             p_values=keyed.gather([(own, run.p_values) for own, run in results], *shape),
             log10_martingale=keyed.gather([(own, run.path) for own, run in results], *shape),
             alarms=sorted(alarms, key=lambda alarm: alarm.index),
             settings=setup.record,
-            first_row=self._rows,
-            batch=batch._replace(columns=batch.columns if len(names) == 1 else names),
-            threshold=None if config.is_renewing else config.threshold(len(pipeline.names)),
-            library=library,
+            first_row=first,
+            batch=batch,
+            threshold=math.exp(pipeline.watchers[0].log_threshold) if has_one_threshold else None,
+            library=frames.library_of(table),
+            channels=tuple(pipeline.names),
         )
-        self._streams |= changed
-        self._setup, self._rows = setup, self._rows + total
+        self._streams |= streams
+        self._setup, self._rows = setup, first + total
+        pending.add(self._pending, awaiting, config.max_pending)
+        for name, levels in batch.levels.items():
+            remember(self._names.setdefault(name, {}), levels)
         return trace
 
-    def _setup_for(self, batch: Observations) -> _Setup:
-        """The current setup, or the first one, if the batch suits it."""
-        setup, config = self._setup, self.config
+    def _read(
+        self, table: Any, roles: Roles, columns: Any
+    ) -> tuple[Observations, Setup, dict[Any, StreamState]]:
+        """The batch in the schema's order, the setup for it, and any states that this changes."""
+        setup, empty = self._setup, self._open_types()
+        has_names = (
+            bool(frames.names_in(table) or getattr(table, "name", None)) or columns is not None
+        )
+        batch = read_observations(table, roles, columns, setup.reading(has_names, empty))
+        if not len(batch.values):
+            return batch, setup, {}
         if not self._streams:
-            config = config.for_input(batch.labels is not None, batch.groups is not None)
-            schema = setup.schema or Schema.of(batch.values, batch.columns)
-            setup = _set_up(config, schema, setup)
+            setup = setup.for_input(batch, roles, table)
         elif (batch.keys is None) != (None in self._streams):
             had = "with" if batch.keys is None else "without"
             raise ConformalError(f"Earlier rows came {had} keys (by), so these must too.")
-        config.check_reads(batch.labels, batch.groups)
-        return setup
+        setup.config.check_reads(batch.labels, batch.groups)
+        batch, following = setup.arranged(batch, empty)
+        streams = {} if following is setup else self._streams
+        return (
+            batch,
+            following,
+            {key: following.retyped(one, setup) for key, one in streams.items()},
+        )
+
+    def _open_types(self) -> list[Any]:
+        """The columns that have had no value in any stream, so may yet prove to hold text."""
+        empty = None
+        for _, stream, pipeline in self._each_stream() if self.config.skip_missing else ():
+            own = empty_columns(stream, pipeline)
+            if not (empty := [name for name in own if empty is None or name in empty]):
+                break
+        return empty or []
+
+    def _named(
+        self, alarm: Alarm, key: Any, levels: dict[Any, Levels], setup: Setup | None = None
+    ) -> Alarm:
+        schema = (setup or self._setup).schema
+        only = schema.columns[0] if schema and len(schema.columns) == 1 else None
+        name = only if alarm.column is None else alarm.column
+        return attrs.evolve(alarm, stream=key, category=self._category(alarm, name, levels, setup))
+
+    def _category(
+        self, found: Any, column: Any, levels: dict[Any, Levels], setup: Setup | None = None
+    ) -> Any:
+        """The name for the code in an alarm or a status."""
+        setup = setup or self._setup
+        if found.category is None or not setup.schema or column not in setup.schema.categorical:
+            return (
+                None if found.category is None else int(found.category)
+            )  # a measure's own category
+        sources = levels, self._names, setup.training.levels if setup.training else {}
+        names = (source.get(column, {}).get(found.category % 1) for source in sources)
+        return next((name for name in names if name is not None), None)
 
     def saved(self) -> dict[str, Any]:
-        pipeline, schema = self._setup.pipeline, self._setup.schema
+        schema, training = self._setup.schema, self._setup.training
         return {
             "rows": self._rows,
             "schema": schema and schema.saved(),
-            "streams": {key: pipeline.saved(stream) for key, stream in self._streams.items()},
+            "training": training and training.saved(),
+            "streams": {key: pipeline.saved(one) for key, one, pipeline in self._each_stream()},
+            "names": {column: list(names.values()) for column, names in self._names.items()},
+            "pending": pending.saved(self._pending) if self._pending else None,
         }
 
     def restore(self, saved: dict[str, Any]) -> Self:
-        setup = _set_up(self.config, Schema.restored(saved["schema"]), self._setup)
+        training = saved["training"] and Training.restored(saved["training"])
+        setup = self._setup.with_schema(self.config, Schema.restored(saved["schema"]), training)
         require(setup.schema.columns if setup.schema else not saved["streams"], "columns")
         streams = {
-            key: setup.pipeline.restored(stream, keyed.seed_of(self.config.seed, key), key is None)
-            for key, stream in saved["streams"].items()
+            key: setup.pipeline(key if key is None else tier_of(number)).restored(
+                one, self.config.seed, key
+            )
+            for number, (key, one) in enumerate(saved["streams"].items())
         }
+        self._pending = pending.restored(saved["pending"]) if saved["pending"] else {}
+        self._names = {name: {code_of(x): x for x in own} for name, own in saved["names"].items()}
         self._setup, self._streams, self._rows = setup, streams, count(saved["rows"])
         return self
-
-
-def _set_up(config: MonitorSettings, schema: Schema | None, last: _Setup | None = None) -> _Setup:
-    """`last` is used again where it can be, since a bet may be slow to start."""
-    width = len(schema.columns) if schema else 0
-    is_single = width == 1 or "vectors" in config.measure.accepts
-    columns = (None,) if schema is None or is_single else schema.columns
-    if last and last.pipeline.config is config and last.pipeline.names == columns:
-        return _Setup(last.pipeline, schema, last.record, width)
-    return _Setup(Pipeline(config, columns), schema, specs.record(config.arguments()), width)
-
-
-def _trained(config: MonitorSettings) -> tuple[MonitorSettings, Schema]:
-    try:
-        batch = read_observations(config.train, Roles(), None, config.skip_missing)
-    except ConformalError as error:
-        raise ConformalError(f"train, {error}") from error
-    values = batch.values[~batch.is_skipped] if batch.missing else batch.values
-    try:
-        if not learns(config.measure):
-            raise ConformalError("it has nothing to fit, so it takes no training data.")
-        tracks = Tracks(values, None, config.likelihoods)
-        tracks.feature_names, tracks.seed = (
-            batch.columns,
-            random_key(config.seed, "fitting") % 2**32,
-        )
-        fitted = config.measure.fit(tracks, np.zeros(len(values), np.int64))
-    except Exception as error:
-        raise blame(config.measure, error) from error
-    return attrs.evolve(config, measure=fitted, train=None), Schema.of(values, batch.columns)
 
 
 def _as_row(value: Any, width: int) -> Floats | None:

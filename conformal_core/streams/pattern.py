@@ -138,6 +138,18 @@ class PatternModel(NamedTuple):
         except Exception as error:
             raise blame(self.forecaster, error) from error
 
+    def foresees_changes(self, series: Series) -> bool:
+        """Whether the forecaster finds a pattern that leaves no more than the changes do."""
+        if not self.forecaster.is_regular(state := self.fit_forecaster(series)):
+            return False
+        left = self._residuals(series.values, series.steps, state)[0]
+        pieces = [piece - np.median(piece) for piece in np.split(series.values, series.changes)]
+        parts = np.array([left, np.concatenate(pieces), series.values])[:, ~np.isnan(left)]
+        if np.isfinite(left[series.changes[:-1]]).sum() < 2:  # it has foreseen too few of them
+            return False
+        by_pattern, by_changes, by_neither = np.abs(parts.T - np.median(parts, axis=1)).mean(axis=0)
+        return bool(by_pattern < by_changes + (by_neither - by_changes) / 3)
+
     def interpret(self, pattern: Pattern, change: Change) -> Change:
         step = pattern.rows.steps[max(change.position - pattern.fit.start, 0)]
         return self.forecaster.interpret(change, int(step), pattern.fit.state)

@@ -1,6 +1,6 @@
-"""One stream, from its rows to its alarms: score them, and step each column on its own."""
+"""One stream, from its rows to its alarms: each channel takes the rows that it can score."""
 
-import math
+import copy
 from typing import Any, NamedTuple
 
 import attrs
@@ -8,253 +8,364 @@ import numpy as np
 
 from conformal_core.data.batch import Tracks
 from conformal_core.data.categories import Categories
-from conformal_core.data.series import Change
+from conformal_core.data.recent import Recent
+from conformal_core.data.schema import Schema
 from conformal_core.data.times import Times
 from conformal_core.inference.draws import random_key
-from conformal_core.inference.martingale import Martingale
+from conformal_core.interfaces import learns
 from conformal_core.state.validation import count, require
+from conformal_core.streams import keyed
+from conformal_core.streams.channels import (
+    CATEGORY,
+    JOINT,
+    MISSING,
+    PREDICTION,
+    VALUE,
+    WEIGHTS,
+    Channel,
+    channels_of,
+    share_of,
+)
 from conformal_core.streams.clock import Clock
-from conformal_core.streams.crossing import NEVER, Moment, Restart
-from conformal_core.streams.learning import LearnPattern
-from conformal_core.streams.pattern import PatternModel
-from conformal_core.streams.reporting import Reporter, Unreported
+from conformal_core.streams.contrasts import BRIEF
+from conformal_core.streams.crossing import NEVER
+from conformal_core.streams.nominal import CategoryWatcher, MissingWatcher
 from conformal_core.streams.results import Alarm
+from conformal_core.streams.rules import Rules
 from conformal_core.streams.settings import MonitorSettings
-from conformal_core.streams.step import Block, ColumnState, ConformalMartingale
+from conformal_core.streams.step import HISTORY, Block, ColumnState, Scored
 from conformal_core.streams.timeline import Timeline
-from conformal_core.types import Floats, Ints, blame, checked
+from conformal_core.streams.training import Training
+from conformal_core.streams.vectors import JointWatcher, VectorWatcher
+from conformal_core.streams.watcher import Finding, Given, Progress, Watcher
+from conformal_core.types import Bools, Floats, Ints
 
-SMALLEST_BLOCK, LARGEST_BLOCK = 256, 2**13
-COLUMN_KEYS = 2**44  # each column draws its smoothing from a range of keys this long
+COLUMN_KEYS = 2**44  # each channel draws its smoothing from a range of keys this long
 ONE_CATEGORY = np.zeros(1, np.int64)
+ONE_COLUMN = Schema((0,))
 UNREAD = np.empty(1)  # receives the path of a single update
+WATCHERS = {CATEGORY: CategoryWatcher, MISSING: MissingWatcher, JOINT: JointWatcher}
+
+
+class Standing(NamedTuple):
+    """What seldom changes in a stream."""
+
+    key: int  # for its random draws
+    tier: int | None  # None for the only stream
+    has_ended: bool = False  # a monitor that does not restart has raised its alarm
+    blank: int = 0  # rows without any value
+    first_unlabelled: int = NEVER  # until then the errors tell more than the predictions
 
 
 @attrs.define(eq=False)
 class StreamState:
-    key: int  # for its random draws
     observations: int
-    columns: list[ColumnState]
-    log_threshold: float  # infinite once a monitor that does not restart has raised its alarm
+    columns: list[ColumnState]  # for each channel
+    progress: list[Progress]  # the same
     categories: Categories
     timeline: Timeline
-    unreported: list[Unreported]  # for each column
-    has_own_rows: bool  # false if other streams share the count of rows
+    standing: Standing
 
-    def then(
-        self,
-        observations: int,
-        columns: list[ColumnState],
-        categories: Categories,
-        timeline: Timeline,
-    ) -> "StreamState":
-        rest = categories, timeline, self.unreported, self.has_own_rows
-        return StreamState(self.key, observations, columns, self.log_threshold, *rest)
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.timeline, self.observations, self.standing.tier is None)
 
 
 class Run(NamedTuple):
     stream: StreamState
-    alarms: list[Alarm]
-    p_values: Floats  # (columns, observations)
+    alarms: list[Alarm]  # an alarm's `category` is still its code
+    p_values: Floats  # (primary channels, observations)
     path: Floats  # the log10 capital, in the same shape
 
 
 class _Batch(NamedTuple):
-    """A stream's scored rows, and the arrays that receive their results."""
-
-    scores: list[Floats]
+    tracks: Tracks
     categories: Ints
-    known: int  # how many categories there are
-    clock: Clock
-    p_values: Floats
-    path: Floats
-
-
-class _Advance(NamedTuple):
-    column: ColumnState
-    unreported: Unreported
-    found: list[tuple[int, Change]]  # each with the observation at which it was found
+    positions: Ints | range  # among the stream's observations
+    is_labelled: Bools | None
 
 
 class Pipeline:
-    """The rules for every stream of one monitor. All that changes is in a `StreamState`."""
+    """The rules for the streams of one tier. All that changes is in a `StreamState`."""
 
-    def __init__(self, config: MonitorSettings, columns: tuple[Any, ...] = (None,)) -> None:
-        self.config = config
-        self.names = columns if len(columns) > 1 else (None,)
-        martingale = Martingale(config.betting, config.for_bet(len(columns)), config.rule)
-        self.martingale = ConformalMartingale(martingale, config.memory)
-        self.policy = Restart(self.martingale, config.restart, config.spikes)
-        if config.learns_patterns:
-            model = PatternModel(config.forecaster, config.surprise(len(columns)))
-            self.policy = LearnPattern(self.martingale, config.spikes, model)
-        self.reporter = Reporter(config, len(columns), self.policy)
-        self.reports_all = not (config.spikes or config.min_change or config.direction != "both")
+    def __init__(
+        self,
+        config: MonitorSettings,
+        schema: Schema = ONE_COLUMN,
+        training: Training | None = None,
+        tier: int | None = None,
+    ) -> None:
+        self.config, self.schema, self.training, self.tier = config, schema, training, tier
+        channels = channels_of(config, schema, bool(training and len(training.values) >= BRIEF))
+        total = sum(WEIGHTS[channel.role] for channel in channels)
+        self.shares = {one.role: share_of(tier) * WEIGHTS[one.role] / total for one in channels}
+        rules = {role: Rules.of(config, role, share) for role, share in self.shares.items()}
+        self.watchers = [self._watcher(one, rules[one.role]) for one in channels]
+        self.names = [channel.name for channel in channels if channel.is_primary]
+        self.is_plain = all(one.is_plain and one.reporter.keeps_nothing for one in self.watchers)
 
-    def start(self, seed: int, has_own_rows: bool = True) -> StreamState:
-        return StreamState(
-            key=random_key(seed, "stream"),
-            observations=0,
-            columns=[self.martingale.start() for _ in self.names],
-            log_threshold=math.log(self.config.threshold(len(self.names))),
-            categories=Categories.of(),
-            timeline=Timeline(),
-            unreported=[self.reporter.initial] * len(self.names),
-            has_own_rows=has_own_rows,
-        )
+    def for_schema(self, schema: Schema | None) -> "Pipeline":
+        """The same, for a single column of another name."""
+        twin = copy.copy(self)
+        twin.schema = schema or self.schema
+        return twin
+
+    def _watcher(self, channel: Channel, rules: Rules) -> Watcher:
+        measure, kind = self.config.measure, WATCHERS.get(channel.role, Watcher)
+        is_fitted = learns(measure) and "vectors" in measure.accepts and not measure.nominal
+        if channel.role == VALUE and is_fitted and not self.config.has_late_labels:
+            kind = VectorWatcher
+        return kind(channel, rules, self.config, self.training)
+
+    def start(self, seed: int, key: Any = None) -> StreamState:
+        known, starts = Categories.of(), []
+        for watcher in self.watchers:
+            known, normal = self._normal(watcher, key, known)
+            starts.append(watcher.start(normal))
+        standing = Standing(random_key(keyed.seed_of(seed, key), "stream"), self.tier)
+        columns, progress = map(list, zip(*starts, strict=True))
+        return StreamState(0, columns, progress, known, Timeline(), standing)
+
+    def _normal(
+        self, watcher: Watcher, key: Any, known: Categories
+    ) -> tuple[Categories, Scored | None]:
+        """The scores of this stream's training rows, without those that the score was fitted to."""
+        if self.training is None:
+            return known, None
+        rows = self.training.rows_of(key)
+        rows = rows[rows >= watcher.set_apart(len(self.training.values))]
+        if not len(rows) or (self._awaits_labels(watcher) and self.training.labels is None):
+            return known, None
+        tracks = self.training.tracks(rows[: self.config.memory // 2], self.config)
+        known, categories = self._categories(known, tracks)
+        own, is_usable = watcher.usable(watcher.own(tracks))
+        if not is_usable.any():
+            return known, None
+        return known, Scored(watcher.score(_subset(own, is_usable)), categories[is_usable])
 
     def run(
-        self, stream: StreamState, tracks: Tracks, rows: Ints | range, times: Times | None = None
+        self,
+        stream: StreamState,
+        tracks: Tracks,
+        rows: Ints | range,
+        times: Times | None = None,
+        is_labelled: Bools | None = None,
     ) -> Run:
         """Take at least one observation. `rows` and `times` are what alarms will call them."""
-        known, scores, categories = self._score(stream, tracks)
-        shape = len(scores), len(tracks)
-        clock = _clock(stream, rows, times)
-        batch = _Batch(scores, categories, known.size or 1, clock, np.empty(shape), np.empty(shape))
-        advances = [self._advance(stream, number, batch) for number in range(len(scores))]
-        stream, alarms = self._settle(stream, known, advances, clock)
-        return Run(stream, alarms, batch.p_values, batch.path)
+        seen, standing, size = stream.observations, stream.standing, len(tracks)
+        known, categories = self._categories(stream.categories, tracks)
+        if self.config.has_late_labels and tracks.labels is None:
+            is_labelled = np.zeros(size, bool)
+        if is_labelled is not None and not is_labelled.all():
+            first = min(standing.first_unlabelled, seen + int(is_labelled.argmin()))
+            standing = standing._replace(first_unlabelled=first)
+        if self.config.skip_missing:
+            is_blank = np.isnan(tracks.values).reshape(size, -1).all(axis=1)
+            standing = standing._replace(blank=standing.blank + int(is_blank.sum()))
+        progress = [one._replace(lag=one.lag + size) for one in stream.progress]
+        timeline = stream.timeline.extended(seen, rows, times)
+        stream = StreamState(seen + size, list(stream.columns), progress, known, timeline, standing)
+        batch = _Batch(tracks, categories, range(seen, seen + size), is_labelled)
+        return self._take(stream, batch, range(len(self.watchers)))
+
+    def feedback(self, stream: StreamState, tracks: Tracks, positions: Ints) -> Run:
+        """Take the labels of earlier observations, which have these positions."""
+        known, categories = self._categories(stream.categories, tracks)
+        lists = {"columns": list(stream.columns), "progress": list(stream.progress)}
+        stream = attrs.evolve(stream, categories=known, **lists)  # type: ignore[arg-type]
+        numbers = [n for n, watcher in enumerate(self.watchers) if self._awaits_labels(watcher)]
+        return self._take(stream, _Batch(tracks, categories, positions, None), numbers)
 
     def update(
         self, stream: StreamState, track: Tracks, row: int, time: Times | None
     ) -> tuple[StreamState, list[Alarm]]:
-        """Take one observation. A column with nothing due needs only the martingale's step."""
-        seen, threshold, timeline = stream.observations, stream.log_threshold, stream.timeline
-        is_plain = self.reports_all
-        for column in stream.columns:
-            is_plain = is_plain and (column.past is None or column.past.due == NEVER)
-        if is_plain:
-            known, scores, categories = self._score(stream, track)
-            key = stream.key + seen
+        """Take one whole row. A channel with nothing due needs only the martingale's step."""
+        seen, standing, timeline = stream.observations, stream.standing, stream.timeline
+        if self.is_plain and not standing.has_ended:
+            known, categories = self._categories(stream.categories, track)
+            key, progress = standing.key + seen, stream.progress
             columns: list[ColumnState] = []
-            for column in stream.columns:
-                block = Block(
-                    scores[len(columns)], categories, known.size or 1, key, threshold, UNREAD
+            for watcher, column, kept in zip(self.watchers, stream.columns, progress):  # noqa: B905
+                if column.past is not None and (
+                    column.past.due != NEVER or kept.due == seen - kept.lag + 1
+                ):
+                    break
+                scores = watcher.score(
+                    track if track.values.ndim == 1 and track.labels is None else watcher.own(track)
                 )
-                column, _, has_crossed = self.martingale.update(column, block)
+                block = Block(
+                    scores,
+                    categories,
+                    known.size or 1,
+                    key - kept.lag,
+                    watcher.log_threshold,
+                    UNREAD,
+                )
+                column, _, has_crossed = watcher.policy.martingale.update(column, block)
                 if has_crossed:
                     break
+                if kept.positions is not None:
+                    progress = list(progress) if progress is stream.progress else progress
+                    progress[len(columns)] = _placed(
+                        kept._replace(lag=kept.lag + 1), range(seen, seen + 1), seen + 1
+                    )
                 columns.append(column)
                 key += COLUMN_KEYS
             else:
                 if time or timeline.rows or timeline.times or row != seen:
                     timeline = timeline.extended(seen, range(row, row + 1), time).trimmed()
-                return stream.then(seen + 1, columns, known, timeline), []
+                return StreamState(seen + 1, columns, progress, known, timeline, standing), []
         stream, alarms, _, _ = self.run(stream, track, range(row, row + 1), time)
         return stream, alarms
 
-    def _score(self, stream: StreamState, tracks: Tracks) -> tuple[Categories, list[Floats], Ints]:
-        measure, taxonomy, count = self.config.measure, self.config.taxonomy, len(tracks.values)
-        try:
-            if len(self.names) == 1:
-                scores = [checked(measure.score(tracks, 0), count)]
-            else:
-                shared = None, tracks.likelihoods, tracks.labels, tracks.groups
-                columns = (Tracks(values, *shared) for values in tracks.values.T)
-                scores = [checked(measure.score(column, 0), count) for column in columns]
-        except Exception as error:
-            raise blame(measure, error) from error
-        if taxonomy is None:
-            return stream.categories, scores, ONE_CATEGORY if count == 1 else np.zeros(count, int)
-        known, categories = stream.categories.assign(taxonomy, tracks, tracks.labels)
-        return known, scores, categories
+    def _categories(self, known: Categories, tracks: Tracks) -> tuple[Categories, Ints]:
+        if (taxonomy := self.config.taxonomy) is None:
+            return known, ONE_CATEGORY if len(tracks.values) == 1 else np.zeros(len(tracks), int)
+        return known.assign(taxonomy, tracks, tracks.labels)
 
-    def _advance(self, stream: StreamState, number: int, batch: _Batch) -> _Advance:
-        """Step one column over a batch."""
-        column, unreported = stream.columns[number], stream.unreported[number]
-        scores, threshold, found = batch.scores[number], stream.log_threshold, []
-        done, size = 0, SMALLEST_BLOCK
-        while done < len(scores):
-            seen = stream.observations + done
-            stop = done + min(size, unreported.due - seen)
-            block = Block(
-                scores=scores[done:stop],
-                categories=batch.categories[done:stop],
-                known=batch.known,
-                key=stream.key + number * COLUMN_KEYS + seen,
-                log_threshold=threshold,
-                path=batch.path[number, done:stop],
-                expected=min(len(scores) - done, self.config.memory - column.size),
-            )
-            column, p_values, is_due = self.policy.update(column, block, seen, batch.clock)
-            batch.p_values[number, done : (stop := done + len(p_values))] = p_values
-            unreported, spikes = self.reporter.spikes(unreported, scores[done:stop], seen)
-            found += spikes
-            done, seen, size = stop, seen + len(p_values), min(2 * size, LARGEST_BLOCK)
-            change = notice = None
-            if is_due:
-                now = Moment(seen, stream.key - seen + 1, batch.clock)
-                following, change, notice = self.policy.respond(column, now)
-                column, threshold = (
-                    (following, threshold) if self.config.restart else (column, math.inf)
-                )
-            if change:
-                size = SMALLEST_BLOCK  # work past a crossing is wasted, so blocks start small
-                kind = self.config.measure.interpret(change.kind, self.config.likelihoods)
-                unreported, change = self.reporter.changed(
-                    unreported, column, change._replace(kind=kind), seen
-                )
-            elif seen == unreported.due:
-                unreported, change = self.reporter.reviewed(unreported, column, seen)
-            found += [(seen - 1, one) for one in (notice, change) if one]
-        return _Advance(column, unreported, found)
+    def _awaits_labels(self, watcher: Watcher) -> bool:
+        return watcher.channel.role == VALUE and self.config.has_late_labels
 
-    def _settle(
-        self, stream: StreamState, known: Categories, advances: list[_Advance], clock: Clock
-    ) -> tuple[StreamState, list[Alarm]]:
-        """The next state, and the alarms in order, with their rows and times."""
-        alarms = [
-            clock.timeline.place(self._alarm(index, change, name, advance.column), clock.end)
-            for name, advance in zip(self.names, advances, strict=True)
-            for index, change in advance.found
-        ]
-        alarms.sort(key=lambda alarm: alarm.index)
-        columns = [advance.column for advance in advances]
-        stream = stream.then(clock.end, columns, known, clock.timeline.trimmed())
-        stream.unreported = [advance.unreported for advance in advances]
-        if alarms and not self.config.restart:
-            alarms, stream.log_threshold = alarms[:1], math.inf
-        return stream, alarms
+    def _take(self, stream: StreamState, batch: _Batch, numbers: Any) -> Run:
+        """Step these channels over the batch. `stream` is a new state, which is filled in."""
+        p_values, path = np.full((2, len(self.names), len(batch.tracks)), np.nan)
+        found: list[tuple[int, Alarm]] = []
+        earlier = list(stream.progress)
+        values = [n for n, one in enumerate(self.watchers) if one.channel.role == VALUE]
+        stand_ins = iter(values)  # a row without its label shows its prediction's results
+        for number in numbers:
+            role = self.watchers[number].channel.role
+            shown = next(stand_ins) if role == PREDICTION else number
+            rows, given, alarms = self._advance(stream, number, batch)
+            found += [(number, alarm) for alarm in alarms]
+            if given and shown < len(self.names):
+                for table, results in (p_values, given.p_values), (path, given.path):
+                    known = table[shown, rows]
+                    table[shown, rows] = (
+                        results if shown == number else np.where(np.isnan(known), results, known)
+                    )
+        found.sort(key=lambda pair: pair[1].index)
+        stream.timeline = stream.timeline.trimmed()
+        if found and not self.config.restart:
+            found, stream.standing = found[:1], stream.standing._replace(has_ended=True)
+            for number, kept in enumerate(stream.progress):
+                if number != found[0][0]:
+                    stream.progress[number] = kept._replace(drift=earlier[number].drift)
+        return Run(stream, [alarm for _, alarm in found], p_values, path)
 
-    def _alarm(self, index: int, change: Change, name: Any, column: ColumnState) -> Alarm:
-        return Alarm(
-            index=index,
-            change=change.position,
-            interval=(change.first, change.last),
-            kind=change.kind,
-            column=name,
-            before=None if math.isnan(change.before) else float(change.before),
-            after=None if math.isnan(change.after) else float(change.after),
-            pattern=self.policy.describe(column) if change.kind == "dependence" else None,
+    def _advance(
+        self, stream: StreamState, number: int, batch: _Batch
+    ) -> tuple[Bools | slice, Given | None, list[Alarm]]:
+        """Step one channel. Returns the rows that it took, what it was given, and its alarms."""
+        watcher, standing, positions = self.watchers[number], stream.standing, batch.positions
+        own, is_taken = watcher.own(batch.tracks), None
+        if self.config.skip_missing:
+            own, is_taken = watcher.usable(own)
+        if batch.is_labelled is not None and self._awaits_labels(watcher):
+            is_taken = batch.is_labelled if is_taken is None else is_taken & batch.is_labelled
+        rows: Bools | slice = slice(None)
+        if is_taken is not None and not is_taken.all():
+            rows, own, positions = is_taken, _subset(own, is_taken), np.asarray(positions)[is_taken]
+        progress = stream.progress[number] = _placed(
+            stream.progress[number], positions, stream.observations
+        )
+        if not (size := len(positions)):
+            return rows, None, []
+        given = Given(
+            tracks=own,
+            scores=watcher.score(own),
+            categories=batch.categories[rows],
+            known=stream.categories.size or 1,
+            clock=stream.clock.of_channel(progress.lag, progress.positions),
+            keys=(standing.key + number * COLUMN_KEYS, standing.key),
+            has_ended=standing.has_ended,
+            p_values=np.empty(size),
+            path=np.empty(size),
+        )
+        state = watcher.advance(stream.columns[number], progress, given)
+        stream.columns[number], stream.progress[number] = state.column, state.progress
+        if watcher.channel.role == PREDICTION:
+            first = standing.first_unlabelled
+            state.found = [
+                one for one in state.found if given.clock.position(one.observation) >= first
+            ]
+        return (
+            rows,
+            given,
+            [self._alarm(one, watcher, state.column, given.clock) for one in state.found],
         )
 
+    def _alarm(self, found: Finding, watcher: Watcher, column: ColumnState, clock: Clock) -> Alarm:
+        change, is_pair = found.change, found.change.kind == "correlation"
+        first, last = sorted(map(clock.position, (change.first, change.last)))
+        alarm = Alarm(
+            index=clock.position(found.observation),
+            change=clock.position(change.position),
+            interval=(first, last),
+            kind=change.kind,
+            column=watcher.channel.name,
+            before=None if np.isnan(change.before) else float(change.before),
+            after=None if np.isnan(change.after) else float(change.after),
+            pattern=watcher.policy.describe(column) if change.kind == "dependence" else None,
+            category=change.subject if change.kind == "category" else None,
+            columns=tuple(self.schema.columns[one] for one in change.subject) if is_pair else None,
+            watched=watcher.aspect
+            if change.kind == "dependence" or watcher.channel.role == PREDICTION
+            else None,
+            drifted=None if change.kind == "dependence" else found.drifted,
+        )
+        return clock.timeline.place(alarm, clock.total)
+
     def saved(self, stream: StreamState) -> dict[str, Any]:
+        standing, parts = stream.standing, (self.watchers, stream.columns, stream.progress)
         return {
             "observations": stream.observations,
-            "columns": [self.policy.saved(column) for column in stream.columns],
-            "unreported": None
-            if self.reports_all
-            else [*map(self.reporter.saved, stream.unreported)],
-            "has_ended": stream.log_threshold == math.inf,
+            "columns": [one.saved(column, kept) for one, column, kept in zip(*parts, strict=True)],
+            "has_ended": standing.has_ended,
+            "blank": standing.blank,
+            "first_unlabelled": min(standing.first_unlabelled, stream.observations),
             "categories": stream.categories.names,
             "timeline": stream.timeline.saved(),
         }
 
-    def restored(self, saved: dict[str, Any], seed: int, has_own_rows: bool = True) -> StreamState:
-        first, known = self.start(seed, has_own_rows), Categories.of(saved["categories"])
-        clock = Clock(
-            Timeline.restored(saved["timeline"]), count(saved["observations"]), has_own_rows
+    def restored(self, saved: dict[str, Any], seed: int, key: Any = None) -> StreamState:
+        seen, first = count(saved["observations"]), count(saved["first_unlabelled"])
+        standing = Standing(
+            key=random_key(keyed.seed_of(seed, key), "stream"),
+            tier=self.tier,
+            has_ended=bool(saved["has_ended"]),
+            blank=count(saved["blank"]),
+            first_unlabelled=first if first < seen else NEVER,
         )
-        columns = [self.policy.restored(one, known.size or 1, clock) for one in saved["columns"]]
-        stream = first.then(clock.end, columns, known, clock.timeline)
-        stream.log_threshold = math.inf if saved["has_ended"] else first.log_threshold
-        if not self.reports_all:
-            stream.unreported = [*map(self.reporter.restored, saved["unreported"])]
-        require(len(columns) == len(stream.unreported) == len(self.names), "columns")
-        require(all(one.due > clock.end for one in stream.unreported), "due")
+        known, timeline = Categories.of(saved["categories"]), Timeline.restored(saved["timeline"])
+        stream = StreamState(seen, [], [], known, timeline, standing)
+        by_role = {
+            role: iter([one for one in saved["columns"] if one["role"] == role]) for role in WEIGHTS
+        }
+        for watcher in self.watchers:
+            if own := next(by_role[watcher.channel.role], None):
+                column, progress = watcher.restored(own, known.size or 1, stream.clock)
+            else:  # skip_missing, or labels that may come late, are new to this state
+                require(not watcher.channel.is_primary, "columns")
+                stream.categories, normal = self._normal(watcher, key, stream.categories)
+                column, progress = watcher.start(normal)
+                progress = progress._replace(lag=seen, positions=Recent.of(ONE_CATEGORY[:0]))
+            stream.columns.append(column)
+            stream.progress.append(progress)
+        require(not any(next(by_role[role], None) for role in (VALUE, CATEGORY)), "columns")
         return stream
 
 
-def _clock(stream: StreamState, rows: Ints | range, times: Times | None) -> Clock:
-    timeline = stream.timeline.extended(stream.observations, rows, times)
-    return Clock(timeline, stream.observations + len(rows), stream.has_own_rows)
+def _subset(tracks: Tracks, rows: Bools) -> Tracks:
+    tags = (None if tags is None else tags[rows] for tags in (tracks.labels, tracks.groups))
+    return Tracks(tracks.values[rows], None, tracks.likelihoods, *tags)
+
+
+def _placed(progress: Progress, positions: Ints | range, total: int) -> Progress:
+    """Once a channel has taken these of a stream's `total` observations."""
+    known, lag = progress.positions, progress.lag - len(positions)
+    if known is None and (lag or not isinstance(positions, range)):
+        seen = total - progress.lag
+        known = Recent.of(np.arange(max(seen - HISTORY, 0), seen))
+    known = known and known.trimmed(HISTORY).extended(positions)
+    return Progress(progress.unreported, lag, known, progress.drift, progress.rows)

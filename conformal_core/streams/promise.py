@@ -6,11 +6,12 @@ from conformal_core.types import percent
 
 def promise(config: MonitorSettings, is_keyed: bool, patterned: int, series: int) -> str:
     """For a monitor of so many `series`, of which some have a pattern."""
-    each, but = " in each stream" * is_keyed, " but a spike" * config.spikes
+    but = " but a spike" * config.spikes
     if (mean_time := config.mean_time_between_false_alarms) is None:
-        bound = f"the chance of any alarm{but}{each} is at most {percent(config.level)}"
+        where = " in any stream" * is_keyed
+        bound = f"the chance of any alarm{but}{where} is at most {percent(config.level)}"
     else:
-        bound = f"false alarms{each} are on average at least {mean_time:,.0f} rows apart"
+        bound = f"false alarms are on average at least {mean_time:,.0f} rows apart"
     calibrated = (
         "each alarm is judged against the series' own past. False alarms have no exact bound, "
         f"and the {'level' if mean_time is None else 'mean time'} sets the sensitivity."

@@ -24,6 +24,10 @@ from conformal_core.types import ConformalError, name_of
 LEVEL = 0.01
 
 
+def _names(names: Any) -> tuple[Any, ...]:
+    return (names,) if isinstance(names, str | int) else tuple(names)
+
+
 @attrs.define(eq=False)
 class MonitorSettings(Settings):
     measure: Any = setting(
@@ -81,10 +85,23 @@ class MonitorSettings(Settings):
         int,
     )
     skip_missing: bool = setting(
-        flag(False), "Leave out rows with a missing value, and count them.", bool, fixed=False
+        flag(False), "Leave out missing cells, and watch how often they come.", bool, fixed=False
+    )
+    categorical: tuple[Any, ...] = setting(
+        attrs.field(default=(), converter=_names),
+        "Columns whose numbers are codes for categories. Text and categoricals need no naming.",
+        fixed=False,
+    )
+    max_pending: int = setting(
+        integer(100_000, at_least=0), "The most predictions that await labels.", fixed=False
     )
     train: Any = setting(
-        attrs.field(default=None), "Data set apart, for a measure that must be fitted.", saved=False
+        attrs.field(default=None),
+        "Rows known to be normal, to rank live rows against.",
+        saved=False,
+    )
+    train_labels: Any = setting(
+        attrs.field(default=None), "Their labels, or the name of that column.", saved=False
     )
 
     def __attrs_post_init__(self) -> None:
@@ -102,6 +119,8 @@ class MonitorSettings(Settings):
             raise no_effect("level", "mean_time_between_false_alarms takes its place.")
         if not self.learns_patterns and name_of(type(self.forecaster)) != "auto":
             raise no_effect("forecaster", "It needs decorrelate and restart.")
+        if self.train_labels is not None and self.train is None:
+            raise no_effect("train_labels", "They go with train.")
         if not self.restart and (self.spikes or self.direction != "both" or self.min_change):
             raise ConformalError("spikes, direction and min_change need restart.")
 
@@ -113,19 +132,24 @@ class MonitorSettings(Settings):
     def is_renewing(self) -> bool:
         return self.mean_time_between_false_alarms is not None
 
-    def threshold(self, columns: int) -> float:
-        """What the rule's statistic must reach, in each of so many columns."""
-        # Columns have separate filtrations, so they split the level. For a mean time that union
+    @property
+    def has_late_labels(self) -> bool:
+        """Whether a row may come without its label. Not if it is to be ranked within that."""
+        return self.measure.late_labels and not (self.taxonomy and "labels" in self.taxonomy.reads)
+
+    def threshold(self, share: float) -> float:
+        """What the rule's statistic must reach, in a channel with this share of the level."""
+        # Channels have separate filtrations, so they split the level. For a mean time that union
         # bound loses a further factor of two.
         mean_time = self.mean_time_between_false_alarms
-        return columns * (1 / self.level if mean_time is None else mean_time * min(columns, 2))
+        return (1 / self.level if mean_time is None else mean_time * (1 + (share < 1))) / share
 
-    def surprise(self, columns: int) -> float:
+    def surprise(self, share: float) -> float:
         """How unlikely a contrast must be, as a negative log, in a stream with a pattern."""
-        return math.log(self.threshold(columns) * (1 if self.is_renewing else PAST))
+        return math.log(self.threshold(share) * (1 if self.is_renewing else PAST))
 
-    def for_bet(self, columns: int) -> Setting:
-        goal = math.inf if self.is_renewing else self.threshold(columns)
+    def for_bet(self, share: float) -> Setting:
+        goal = math.inf if self.is_renewing else self.threshold(share)
         return Setting(self.measure, self.likelihoods, self.is_renewing, goal)
 
     def reads(self, what: str) -> bool:

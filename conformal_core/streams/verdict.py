@@ -4,6 +4,7 @@ Positions count the stream's observations.
 """
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +72,33 @@ def judge(history: Scored, stop: int, breaks: tuple[Break, ...], key: int) -> Ve
         return Verdict(onset, False, onset.position)
     change = change._replace(kind="other") if evidence < -CONVINCING else change
     return Verdict(describing.sized(change.moved(-first), values).moved(first), True)
+
+
+def judge_against_training(
+    history: Scored, stop: int, breaks: tuple[Break, ...], key: int
+) -> Verdict:
+    """For a first crossing, where the scores before position 0 are shuffled training rows."""
+    found, normal = judge(history, stop, breaks, key), normal_scores(*history, key)
+    position, first, last = (max(one, 0) for one in found.change[:3])
+    change, live = found.change._replace(position=position, first=first, last=last), normal[-stop:]
+    if change.kind == "dependence":
+        return Verdict(change, False, position)
+    if is_serial(live, np.array([0, position, stop])):
+        return Verdict(change, False, 0)
+    usual, latest = history.scores[:-stop], history.scores[max(position, stop - BRIEF) - stop :]
+    low, high = describing.quantiles(usual, 0.01, 0.99)
+    moves = [describing.typical(np.abs(np.diff(one))) for one in (latest, usual) if len(one) > 1]
+    # A few rows of a wandering series look just like a step, but move less than shuffled ones.
+    is_smooth = len(moves) == 2 and moves[0] < 0.6 * moves[1]
+    is_open = bool(stop < 2 * BRIEF and is_smooth and low <= np.median(latest) <= high)
+    if change.sort == "trend":
+        return Verdict(change, True, 0, is_open)
+    if found.pattern_from is not None and not found.is_change and stop >= 2 * BRIEF:
+        return Verdict(change, False, 0)
+    if math.isnan(change.before) or found.change.position < 0:
+        values = describing.without_categories(*history, len(usual))
+        change = describing.sized(change.moved(len(usual)), values).moved(-len(usual))
+    return Verdict(change, True, None, is_open)
 
 
 def describe_contrast(

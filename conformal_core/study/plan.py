@@ -38,6 +38,7 @@ KINDS = (
 )
 # A study sets these itself, or has nothing for them to act on.
 UNUSED = {"likelihoods", "seed", "train", "restart", "skip_missing", "audit", "max_pending"}
+UNUSED |= {"categorical", "train_labels"}
 STREAM_KEYS, TRACK_KEYS = (
     [name for name in settings.declarations() if name not in UNUSED]
     for settings in (MonitorSettings, ClassifierSettings)

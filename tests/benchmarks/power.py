@@ -21,6 +21,10 @@ FAMILIES = {
         ("scipy('t', [3])", f"scipy('t', [3], {loc}, {scale})")
         for loc, scale in [(0.5, 1), (-1, 1), (2, 1), (0, 2), (0, 0.5)]
     ],
+    "Cauchy": [
+        ("scipy('cauchy')", f"scipy('cauchy', [], {loc}, {scale})")
+        for loc, scale in [(0.5, 1), (-1, 1), (2, 1), (0, 2), (0, 0.5)]
+    ],
     "skewed": [
         ("exponential", "exponential(0.5)"),
         ("exponential", "exponential(2)"),

@@ -184,7 +184,7 @@ def test_on_real_tracks_adaptive_is_the_least_ambiguous(name):
 def test_vector_scores(rng):
     train, rows = rng.normal(size=(50, 3)) * [1, 5, 0.1], rng.normal(size=(9, 3))
     distance, neighbours = (
-        cc.Monitor(spec, train=train).measure
+        cc.resolve(spec).fit(cc.Tracks(train), np.zeros(50, int))
         for spec in ("mahalanobis(1e-12)", "nearest_neighbours(2)")
     )
     offsets = rows - train.mean(axis=0)
@@ -198,3 +198,14 @@ def test_vector_scores(rng):
 
 def test_equal_lengths_make_one_band():
     assert len(set(cc.resolve("length_band").categories(batch([np.ones(5)] * 4), None))) == 1
+
+
+def test_clusters_name_the_nearest_centre_or_none(rng):
+    train = rng.normal(size=(600, 5)) + 20 * rng.integers(3, size=(600, 1))
+    measure = cc.resolve("clusters(3)").fit(cc.Tracks(train), np.zeros(600, int))
+    np.testing.assert_allclose(np.sort(measure.centres.mean(axis=1)), [0, 20, 40], atol=0.2)
+    rows = rng.normal(size=(400, 5)) + 10 * rng.integers(5, size=(400, 1))
+    distances = np.linalg.norm(rows[:, None] - measure.centres, axis=2)
+    expected = np.where(distances.min(axis=1) > measure.reach, -1, distances.argmin(axis=1))
+    np.testing.assert_array_equal(measure.score(cc.Tracks(rows), 0), expected)
+    assert 0.35 < (expected < 0).mean() < 0.52

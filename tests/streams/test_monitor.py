@@ -247,7 +247,7 @@ def test_vector_measures_see_a_change_that_no_column_shows(rng, measure):
     stream = np.concatenate([rows(0.9, 500), rows(-0.9, 200)])
     assert not cc.Monitor().run(stream).alarms
     (alarm,) = cc.Monitor(measure, train=rows(0.9, 300)).run(stream).alarms
-    assert abs(alarm.change - 500) < 10
+    assert alarm.interval[0] <= 500 <= alarm.index < 525
 
 
 @pytest.mark.parametrize(("bias", "noise", "kind"), [(1, 1, "level_up"), (0, 2, "spread_up")])

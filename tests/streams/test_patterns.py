@@ -39,6 +39,11 @@ def test_dependent_data_that_is_skewed_or_binary_stays_quiet_and_shows_a_shift(r
     assert np.mean([any(alarm.index >= 2000 for alarm in run) for run in runs]) > 0.9
 
 
+def test_steps_at_even_intervals_are_no_cycle(rng):
+    levels = np.cumsum(rng.choice([-1, 1], (50, 7)) * rng.uniform(2, 5, (50, 7)), axis=1)
+    assert sum("dependence" in kinds(rng.normal(one.repeat(300))) for one in levels) <= 12
+
+
 def test_the_benchmark_of_real_series_holds():
     real("nab")
     files = list(series.nab_files())
@@ -110,7 +115,7 @@ def test_a_gap_does_not_shift_the_phase(rng, gaps):
         ),
         "missing": lambda: cc.Monitor(skip_missing=True).run(np.where(is_kept, table.x, np.nan)),
     }[gaps]()
-    (alarm,) = [alarm for alarm in trace.alarms if alarm.index > 200]
+    (alarm,) = [alarm for alarm in trace.alarms if alarm.index > 200 and alarm.kind[:5] == "level"]
     row = alarm.change if gaps == "missing" else np.flatnonzero(is_kept)[alarm.change]
     assert (alarm.kind, abs(row - 2500) <= 2) == ("level_up", True)
 

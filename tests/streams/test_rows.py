@@ -137,7 +137,7 @@ def test_a_trace_reads_as_a_frame_a_line_and_a_figure(fleet, tmp_path):
     np.testing.assert_array_equal(frame[["p_value_x", "p_value_y"]], trace.p_values)
     assert (frame.time == fleet.when).all() and frame.stream[2] == ("b", 1)
     assert trace.to_frame("polars").columns == list(frame)
-    assert repr(trace) == f"<Trace: 1,600 rows, 30 skipped, 1 alarm: level_up at {alarm.time}>"
+    assert repr(trace) == f"<Trace: 1,600 rows, 30 missing, 1 alarm: level_up at {alarm.time}>"
     assert trace.plot(tmp_path / "a.svg")._repr_png_().startswith(b"\x89PNG")
     assert "2024-Apr" in (tmp_path / "a.svg").read_text()
 

@@ -1,7 +1,8 @@
 """Many fixed bets at once, each with an account that wakes its capital a little at a time.
 
 At step n, account j wakes 1 / (wait[j] + slope[j] · n) of what still sleeps. A slope of 0 wakes
-it geometrically, 1 leaves wait / (wait + n) asleep, and 2 about sqrt(wait / (wait + 2n)).
+it geometrically, 1 leaves wait / (wait + n) asleep, and 2 about sqrt(wait / (wait + 2n)). With a
+tail of 1 it wakes at most 1 / n, so that some is left however long the stream.
 """
 
 import math
@@ -15,7 +16,7 @@ from conformal_plugins.betting.separation import LAST, settle
 
 AWAKE, ASLEEP, CLOCK, SEPARATION = range(4)  # rows of the ledger; SEPARATION is the last two
 STEP, PREVIOUS_P, TO_GO, SEPARATING = range(4)  # places in the clock; the last is that bet's share
-WAIT, SLOPE, HELD, PEAK = range(4)  # rows of the schedule
+WAIT, SLOPE, HELD, PEAK, TAIL = range(5)  # rows of the schedule
 FLOOR = 1e-280  # far below rounding error, and keeps a losing account off the slow subnormals
 
 
@@ -26,7 +27,7 @@ def open_accounts(
 
     Until the capital reaches `goal`, what a bet would win beyond that is staked elsewhere.
     """
-    ledger, schedule = np.zeros((5, table.shape[-1])), np.zeros((4, table.shape[-1]))
+    ledger, schedule = np.zeros((5, table.shape[-1])), np.zeros((5, table.shape[-1]))
     ledger[ASLEEP] = shares
     ledger[ASLEEP] /= ledger[ASLEEP].sum()
     ledger[CLOCK, :3] = 0, 0.5, goal * (1 + 1e-6)  # the margin outweighs rounding
@@ -61,7 +62,8 @@ def _settle(
         before = after = peak = 0.0
         for j in range(accounts):
             asleep = ledger[ASLEEP, j] + FLOOR
-            woken = asleep / (schedule[WAIT, j] + schedule[SLOPE, j] * step)
+            span = max(schedule[WAIT, j] + schedule[SLOPE, j] * step, schedule[TAIL, j] * step)
+            woken = asleep / span
             staked = ledger[AWAKE, j] + woken
             held = (asleep - woken) * schedule[HELD, j]
             won = staked * table[band, cell, j]

@@ -15,21 +15,40 @@ SEPARATING = 0.025  # the capital for separation.py, where the accounts here hav
 NORMAL = NormalDist()
 
 
-class Family(NamedTuple):
-    laws: list[cc.Floats]  # distribution functions of p, at the edges
+# A rate as new values have raised it, what it has become, and the share of capital for that.
+RATES = [
+    (0.098, 0.33, 0.028),
+    (0.167, 0.395, 0.02),
+    (0.28, 0.52, 0.043),
+    (0.45, 0.66, 0.012),
+    (0.545, 0.755, 0.044),
+    (0.68, 0.89, 0.019),
+    (0.8, 0.957, 0.012),
+    (0.947, 0.99, 0.003),
+]
+RARE_RATES = [
+    (0.004, 0.025, 0.105),
+    (0.0135, 0.035, 0.16),
+    (0.027, 0.08, 0.01),
+    (0.068, 0.13, 0.028),
+]
+
+
+class Account(NamedTuple):
+    laws: list[cc.Floats]  # distribution functions of p at the edges, by the band of the last p
     share: float
     wait: float  # with `slope`, when the capital wakes: see accounts.py
-    slope: float
+    slope: float = 0.0
 
 
 @attrs.frozen
 class Universal(cc.BettingFunction):
     """Bets on a change of unknown kind, size and time.
 
-    48 accounts each bet the p-values' density after one change: a shift or a change of scale in
-    normal or heavy-tailed data, a new rate in binary data, or serial dependence. Each wakes its
-    capital over the span in which its change can be told from chance. Near the alarm threshold,
-    what a bet would win beyond the threshold is staked on other outcomes. A small share bets on an
+    56 accounts each bet the p-values' density after one change: a shift or a change of scale in
+    normal or heavy-tailed data, a new rate of common or rare events, or serial dependence. Each
+    wakes its capital over the span in which its change can be told from chance. Near the alarm
+    threshold, what a bet would win beyond it is staked on other outcomes. A small share bets on an
     abrupt step within the first 128 observations.
     """
 
@@ -43,34 +62,37 @@ class Universal(cc.BettingFunction):
 @functools.lru_cache(16)  # a state is never changed, so monitors can share their first one
 def _opened(renewing: bool, goal: float) -> cc.State:
     state = accounts.open_accounts(*_accounts(), renewing, goal)
+    state["schedule"][accounts.TAIL] = not renewing
     state["ledger"][accounts.CLOCK, accounts.SEPARATING] = 0 if renewing else SEPARATING
     return state
 
 
-def _families() -> list[Family]:
-    heavy = [_heavy(shift=size) for size in (0.65, -0.65, 1.7, -1.7)]
-    return [
-        Family(_shifts(0.225), 0.1, 1700, 0.8),
-        Family(_shifts(0.49, 1.0, 2.05), 0.21, 1500, 0.8),
-        Family(_scales(1.52, 0.59), 0.105, 1500, 0.8),
-        Family(_scales(1.2, 2.3, 0.8, 0.35), 0.03, 1300, 1),
-        Family(_shifts(1.2, 2.6), 0.015, 50, 1),  # only a large change shows in a short stream
-        Family(_shifts(0.08) + _scales(1.08, 0.92), 0.02, 40_000, 2),  # a slight one needs a long
-        Family([*heavy, _heavy(scale=2), _heavy(scale=0.5)], 0.12, 700, 0.7),
-        Family([law for rate in range(1, 10) for law in _new_rates(rate / 10)], 0.36, 750, 0.6),
-    ]
-
-
 @functools.cache
 def _accounts() -> tuple[cc.Floats, cc.Floats, cc.Floats, cc.Floats]:
+    """A search set these numbers, on the changes of the power and table benchmarks."""
     rows = [
-        ([law] * BANDS, share / len(laws), wait, slope)
-        for laws, share, wait, slope in _families()
-        for law in laws
+        *_each(_shifts(0.25), 0.02, 3000),
+        *_each(_shifts(0.49), 0.1, 1100),
+        *_each(_shifts(1.05), 0.066, 1100),
+        *_each(_shifts(1.85), 0.04, 1100),
+        *_each(_scales(1.42, 0.62), 0.115, 1000),
+        *_each(_scales(1.25, 3.1, 0.81, 0.33), 0.009, 1000),
+        *_each(_shifts(1.25, 1.8), 0.014, 42),  # only a large change shows in a short stream
+        *_each(_shifts(0.08) + _scales(1.08, 0.92), 0.02, 40_000, 2),  # a slight one needs a long
+        *_each([_cauchy(shift) for shift in (0.55, -0.55, 1.6, -1.6)], 0.035, 1200),
+        *_each([_cauchy(scale=2.37)], 0.049, 1000),
+        *_each([_cauchy(scale=0.48)], 0.013, 1200),
+        *_each([_cauchy(4.25), _cauchy(-4.25)], 0.014, 1100),
+        *(one for row in RATES for one in _new_rate(*row, 1000, 0.5)),
+        *(Account(_dependent(correlation), 0.012, 100, 2) for correlation in (0.5, -0.5)),
+        *(one for row in RARE_RATES for one in _new_rate(*row, 3300, 0.75)),
     ]
-    rows += [(_dependent(correlation), 0.012, 100, 2) for correlation in (0.5, -0.5)]
     laws, shares, waits, slopes = map(np.array, zip(*rows, strict=True))
     return cells.densities(laws, 1e-3).transpose(1, 2, 0).copy(), shares, waits, slopes
+
+
+def _each(laws: list[cc.Floats], share: float, wait: float, slope: float = 0.0) -> list[Account]:
+    return [Account([law] * BANDS, share / len(laws), wait, slope) for law in laws]
 
 
 def _normal(shift: float = 0.0, scale: float = 1.0) -> cc.Floats:
@@ -86,19 +108,16 @@ def _scales(*sizes: float) -> list[cc.Floats]:
     return [_normal(scale=size) for size in sizes]
 
 
-def _heavy(shift: float = 0.0, scale: float = 1.0) -> cc.Floats:
-    """For Student's t with 2 degrees of freedom, which has a closed form."""
-    inner = EDGES[1:-1]
-    moved = ((2 * inner - 1) / np.sqrt(2 * inner * (1 - inner)) + shift) / scale
-    return np.array([0, *(0.5 + moved / (2 * np.sqrt(2 + moved**2))), 1])
+def _cauchy(shift: float = 0.0, scale: float = 1.0) -> cc.Floats:
+    moved = (np.tan(np.pi * (EDGES[1:-1] - 0.5)) + shift) / scale
+    return np.array([0, *(0.5 + np.arctan(moved) / np.pi), 1])
 
 
-def _new_rates(rate: float) -> list[cc.Floats]:
-    """Ones, or zeros, become more common than `rate`: by a fixed step on the arcsine scale."""
-    new = math.sin(math.asin(math.sqrt(rate)) + 0.23) ** 2
-    diluted = rate + 0.05 * (new - rate)  # the new values soon move the edge between the two
-    law = np.interp(EDGES, [0, diluted, 1], [0, new, 1])
-    return [law, 1 - law[::-1]]
+def _new_rate(rate: float, new: float, share: float, wait: float, ones: float) -> list[Account]:
+    """Ones, or else zeros, become more common. Where they meet in rank is known only roughly."""
+    odds = rate / (1 - rate) * np.exp([-0.25, 0, 0.25])
+    law = np.mean([np.interp(EDGES, [0, edge, 1], [0, new, 1]) for edge in odds / (1 + odds)], 0)
+    return _each([law], share * ones, wait) + _each([1 - law[::-1]], share * (1 - ones), wait)
 
 
 def _dependent(correlation: float) -> list[cc.Floats]:

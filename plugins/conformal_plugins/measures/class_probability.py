@@ -20,6 +20,7 @@ class ClassProbability(cc.NonconformityMeasure):
 
     accepts = ("vectors",)
     reads = ("labels",)
+    late_labels = True
     classes: tuple[Any, ...] = attrs.field(default=(), converter=_listed)
 
     def score(self, tracks: cc.Tracks, label: int) -> cc.Floats:
