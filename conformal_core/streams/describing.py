@@ -91,6 +91,7 @@ def find_ramp(values: Floats, steps: Ints, needed: float) -> Change | None:
     rest = scaled - slope * (np.maximum(np.arange(count) - best + 1, 0) - sums[best] / count)
     correlation = min(max((rest[1:] * rest[:-1]).sum() / left[best], 0.0), 0.99)
     independent = count * (1 - correlation) / (1 + correlation)
+    independent *= min(left[best] / count / ((rest[best:] ** 2).mean() + 1e-300), 1.0)  # if noisier
     if independent / 2 * math.log(left_by_steps / left[best]) < needed:
         return None
     position, first, last = locate((left[best] / left) ** (independent / 2))
