@@ -17,7 +17,7 @@ from conformal_core.interfaces import (
     Taxonomy,
 )
 from conformal_core.offline.changepoints import Changepoint, Changepoints, changepoints
-from conformal_core.plugin.parameters import array, flag, integer, number, numbers
+from conformal_core.plugin.parameters import array, arrays, flag, integer, number, numbers
 from conformal_core.plugin.registry import hookimpl, register
 from conformal_core.plugin.specs import component, resolve
 from conformal_core.progress_bar import progress
@@ -54,6 +54,7 @@ __all__ = [
     "TrackResult",
     "Tracks",
     "array",
+    "arrays",
     "changepoints",
     "component",
     "flag",

@@ -31,6 +31,11 @@ class Likelihood(Component, ABC):
 
     __slots__ = ()
 
+    @property
+    def is_cumulative(self) -> bool:
+        """Optional: whether a measurement's density stands for all of its track so far."""
+        return False
+
     @abstractmethod
     def log_density(self, values: Floats) -> Floats:
         """(m,) or (m, features) -> (m,). Minus infinity where the density is zero."""
@@ -88,6 +93,7 @@ class NonconformityMeasure(Component, ABC):
     accepts: ClassVar[tuple[str, ...]] = ("values", "tracks")
     reads: ClassVar[tuple[str, ...]] = INPUTS
     stops_early: ClassVar[bool] = False
+    fewest_tracks: ClassVar[int] = 10  # of every label, before a classifier calls `fit`
     nominal: ClassVar[bool] = False
     late_labels: ClassVar[bool] = False
     signed: ClassVar[bool] = False
@@ -100,13 +106,25 @@ class NonconformityMeasure(Component, ABC):
         """Optional: a copy fitted to tracks that are set apart and never ranked."""
         raise NotImplementedError
 
+    def share_to_fit(self, tracks: Tracks, labels: Ints) -> float:
+        """Optional: up to a half, judged from a few tracks that are set apart in any case."""
+        return 0.5
+
+    def with_label(self, label: int) -> Self:
+        """Optional: a copy for one more label, which takes this number from the later ones."""
+        return self
+
     def interpret(self, kind: str, likelihoods: Sequence[Likelihood]) -> str:
         """Optional: turn the kind of a change in the scores into the kind in the data."""
         return kind
 
 
 class AnytimeMeasure(NonconformityMeasure):
-    """A measure whose score is the largest evidence so far, so a label can be dropped early."""
+    """A measure whose score is the largest evidence so far, so a label can be dropped early.
+
+    A whole track is answered from its final evidence, and then keeps its best label unless the
+    evidence against that too is above 0.
+    """
 
     __slots__ = ()
     accepts = ("tracks",)
@@ -116,6 +134,10 @@ class AnytimeMeasure(NonconformityMeasure):
     @abstractmethod
     def evidence(self, tracks: Tracks, label: int) -> Floats:
         """The evidence against `label` after each measurement, from that one and earlier ones."""
+
+    def final(self, tracks: Tracks, label: int, evidence: Floats) -> Floats:
+        """Optional: the evidence from each whole track. By default the last of its `evidence`."""
+        return evidence[tracks.offsets[1:] - 1]
 
     def score(self, tracks: Tracks, label: int) -> Floats:
         head = tracks.head(self.horizon)

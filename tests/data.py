@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.signal import lfilter
 
@@ -59,3 +60,17 @@ def embeddings(rng, width=384, clusters=10):
         return points / np.linalg.norm(points, axis=1, keepdims=True)
 
     return rows
+
+
+def real_tracks(name):
+    """A file's tracks as arrays of (steps, features), and their labels from 0."""
+    parts = pl.read_csv(real(name), infer_schema_length=None).partition_by("track")
+    tracks = [part.drop("track", "label", "split", strict=False).to_numpy() for part in parts]
+    return tracks, np.unique([part["label"][0] for part in parts], return_inverse=True)[1]
+
+
+def split(tracks, labels, seed):
+    """70% of the tracks and their labels, and then the others and theirs."""
+    order = np.random.default_rng([seed, 8]).permutation(len(labels))
+    train, test = np.split(order, [int(0.7 * len(order))])
+    return [tracks[n] for n in train], labels[train], [tracks[n] for n in test], labels[test]

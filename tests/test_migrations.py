@@ -49,7 +49,9 @@ def test_a_released_classifier_keeps_all_that_it_learned(name):
     np.testing.assert_array_equal(new["calibration"]["scores"], known["scores"])
     np.testing.assert_array_equal(new["labelling"]["labelled"], known["tallies"][2])
     np.testing.assert_array_equal(new["refitting"]["tracks"]["values"], known["archive"]["values"])
-    assert new["drift"]["stream"]["observations"] == known["watch"]["observations"]
+    assert (
+        new["drift"]["streams"]["labelled", None]["observations"] == known["watch"]["observations"]
+    )
     for part in "open", "pending":
         assert new[part]["ids"] == old[part]["ids"]
         np.testing.assert_array_equal(new[part]["p_values"], old[part]["p_values"])
@@ -87,7 +89,10 @@ def test_the_classify_command_goes_on_from_a_released_state(conformal):
     options = "classify", "a.csv", "--llr", "llr", "--json", "--output"
     assert conformal(*options, "answers.csv", "--state", "tracks.state").json["tracks"] == 11
     conformal(*options, "whole.csv")
-    assert pl.read_csv("answers.csv")[299:].equals(pl.read_csv("whole.csv")[299:])
+    ours, whole = (
+        pl.read_csv(name)[299:, ["track", "best"]] for name in ("answers.csv", "whole.csv")
+    )
+    assert ours.equals(whole)
 
 
 def test_a_released_state_takes_back_its_half_written_line(conformal):

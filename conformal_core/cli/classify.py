@@ -21,6 +21,15 @@ def classify(
         str | None,
         option("A column of log-likelihood ratios, later label against earlier.", "COLUMN"),
     ] = None,
+    probability: Annotated[
+        list[str] | None,
+        option("A label's column of your model's probabilities. Repeat for each.", "LABEL=COLUMN"),
+    ] = None,
+    prefix: Annotated[bool, option("Those are from the track so far.", None, "--prefix")] = False,
+    rows: Annotated[bool, option("Each row is a track of its own.", None, "--rows")] = False,
+    early: Annotated[
+        bool, option("Answer each track as if it were live.", None, "--early")
+    ] = False,
     column: Annotated[list[str] | None, option("A feature. Repeat for more.", "COLUMN")] = None,
     likelihood: Annotated[
         list[str] | None,
@@ -50,13 +59,14 @@ def classify(
 
     found = classify_file(
         file,
-        Columns(track, label, llr, column or (), group),
+        Columns(track, label, llr, column or (), group, _by_label(probability or []), prefix, rows),
         _likelihoods(likelihood or []),
         reading=Options(encoding, decimal, sheet),
         train=train,
         state=state,
         output=output,
         plot=plot,
+        early=early,
         progress=sys.stderr.isatty(),
         show=functools.partial(classify_report.show, file=file, as_json=as_json),
         epsilon=dict(map(_rate, epsilon or [])),
@@ -71,6 +81,14 @@ def _likelihoods(texts: list[str]) -> dict[str, str] | list[str]:
     if texts and all(sign and "(" not in label for label, sign, _ in pairs):
         return {label.strip(): spec for label, _, spec in pairs}
     return texts
+
+
+def _by_label(texts: list[str]) -> dict[str, str]:
+    pairs = [text.rpartition("=") for text in texts]
+    columns = {label.strip(): column for label, _, column in pairs}
+    if "" in columns or len(columns) < len(texts):
+        raise typer.BadParameter("give --probability LABEL=COLUMN once for each label.")
+    return columns
 
 
 def _rate(text: str) -> tuple[str | None, float]:

@@ -59,7 +59,9 @@ def show(found: FileAnswers, file: str, as_json: bool) -> None:
         say(f"{counted(summary['late_rows'], 'row')} left out, of tracks answered earlier.")
     for category, count in summary["needed"].items():
         say(f'"{category}" stays in every set, and needs {counted(count, "more labelled track")}.')
-    for caveat in summary["caveats"]:
+    for number in summary["drifts"]:
+        say(f"The tracks drifted after about {number:,} in all, so it has calibrated afresh.")
+    for caveat in found.result.withheld:
         say(f"No guarantee can be given. {caveat}")
     if rates := summary["guarantee"]:
         taxonomy = settings["taxonomy"]

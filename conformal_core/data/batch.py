@@ -1,11 +1,14 @@
 """The batch of tracks that measures and taxonomies receive."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conformal_core.compiled import helper
+from conformal_core.inference.draws import uniforms
 from conformal_core.types import ConformalError, Floats, Ints, blame, checked
 
 IMPOSSIBLE = -1e9  # stands in for the log of zero, so that sums and differences stay defined
@@ -21,11 +24,13 @@ class Tracks:
         groups: each track's group, or None.
         feature_names: in training, the features' names, or None.
         seed: in training, the seed for any random draws.
+        shared: a dict for work that a measure's calls on this batch have in common.
     """
 
     feature_names: tuple[Any, ...] | None = None
     seed = 0
-    _log_densities: Floats | None = None
+    numbers: Ints | None = None  # each track's, which with `key` selects its draw
+    key = 0
 
     def __init__(
         self,
@@ -58,9 +63,31 @@ class Tracks:
     @property
     def log_densities(self) -> Floats:
         """(labels, m), less each measurement's largest, so that all are finite."""
-        if self._log_densities is None:
-            self._log_densities = _relative_log_densities(self.likelihoods, self.values)
-        return self._log_densities
+        return self._densities[0]
+
+    @property
+    def best_log_densities(self) -> Floats:
+        """(m,): each measurement's largest log density. A low one fits no label."""
+        return self._densities[1]
+
+    @functools.cached_property
+    def _densities(self) -> tuple[Floats, Floats]:
+        table, largest = _log_densities(self.likelihoods, self.values), np.empty(len(self.values))
+        if self.likelihoods[0].is_cumulative:
+            starts, table = self.offsets[:-1], table.clip(min=IMPOSSIBLE)
+            firsts, table = table[:, starts], np.diff(table, prepend=0.0)
+            table[:, starts] = firsts
+        _subtract_largest(table, largest)
+        return table, largest
+
+    @functools.cached_property
+    def shared(self) -> dict[Any, Any]:
+        return {}
+
+    @property
+    def draws(self) -> Floats:
+        """(tracks,): a uniform draw for each, which the seed and its place in the stream select."""
+        return uniforms(self.key, np.arange(len(self)) if self.numbers is None else self.numbers)
 
     def accumulate(self, terms: Floats) -> Floats:
         """(m,) -> (m,): running sums that start again at each track."""
@@ -74,15 +101,24 @@ class Tracks:
 
     def log_ratio(self, label: int) -> Floats:
         """(m,): each measurement's log-likelihood ratio of its best other label to `label`."""
-        return _best_other(list(self.log_densities), label)
+        return self._against("each", lambda row: row, label)
 
     def running_log_ratio(self, label: int) -> Floats:
         """(m,): the same for the track so far. With two labels, S for label 0 and -S for 1."""
-        return _best_other([self.accumulate(row) for row in self.log_densities], label)
+        return self._against("running", self.accumulate, label)
 
     def total_log_ratio(self, label: int) -> Floats:
         """(tracks,): the same for each whole track."""
-        return _best_other([self.total(row) for row in self.log_densities], label)
+        return self._against("total", self.total, label)
+
+    def _against(self, name: str, summed: Callable[[Floats], Floats], label: int) -> Floats:
+        if name not in self.shared:  # the two largest serve every label
+            table = np.array([summed(row) for row in self.log_densities])
+            self.shared[name] = table, *(np.sort(table, axis=0)[-2:] if len(table) > 2 else table)
+        table, second, first = self.shared[name]
+        if len(table) == 2:
+            return np.asarray(table[1 - label] - table[label])
+        return np.asarray(np.where(table[label] == first, second, first) - table[label])
 
     def select(self, chosen: Ints, most: int | None = None) -> "Tracks":
         """The chosen tracks, each cut to at most `most` measurements."""
@@ -90,7 +126,14 @@ class Tracks:
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         rows = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
         labels, groups = (None if x is None else x[chosen] for x in (self.labels, self.groups))
-        return Tracks(self.values[rows], offsets, self.likelihoods, labels, groups)
+        selected = Tracks(self.values[rows], offsets, self.likelihoods, labels, groups)
+        selected.numbers = chosen if self.numbers is None else self.numbers[chosen]
+        selected.key, selected.seed, selected.feature_names = (
+            self.key,
+            self.seed,
+            self.feature_names,
+        )
+        return selected
 
     def head(self, most: int) -> "Tracks":
         """Every track, cut to at most `most` measurements."""
@@ -104,12 +147,7 @@ def width_of(values: Floats) -> int:
     return 1 if values.ndim == 1 else values.shape[1]
 
 
-def _best_other(rows: list[Floats], label: int) -> Floats:
-    own = rows.pop(label)
-    return (rows[0] if len(rows) == 1 else np.max(rows, axis=0)) - own
-
-
-def _relative_log_densities(likelihoods: tuple[Any, ...], values: Floats) -> Floats:
+def _log_densities(likelihoods: tuple[Any, ...], values: Floats) -> Floats:
     if len(likelihoods) < 2:
         raise ConformalError("it needs likelihoods=(before, after), or --before and --after.")
     width = width_of(values)
@@ -127,16 +165,16 @@ def _relative_log_densities(likelihoods: tuple[Any, ...], values: Floats) -> Flo
                 table[label] = checked(row, len(values))
     except Exception as error:
         raise blame(current, error) from error
-    _subtract_largest(table)
     return table
 
 
 @helper
-def _subtract_largest(table: Floats) -> None:
+def _subtract_largest(table: Floats, best: Floats) -> None:
     for i in range(table.shape[1]):
         largest = -np.inf
         for label in range(table.shape[0]):
             largest = max(largest, table[label, i])
+        best[i] = max(largest, IMPOSSIBLE)
         for label in range(table.shape[0]):
             here = table[label, i]
             table[label, i] = 0.0 if here == largest else max(here - largest, IMPOSSIBLE)

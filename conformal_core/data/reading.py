@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformal_core.data import frames
+from conformal_core.data import axes, frames
 from conformal_core.data.batch import Tracks, width_of
 from conformal_core.data.inputs import as_floats, as_list, as_tags
 from conformal_core.state.validation import floats, indices, require
@@ -29,6 +29,8 @@ class Layout(NamedTuple):
     ids: Any = None
     groups: Any = None
     columns: Sequence[Any] | None = None  # a table's features
+    axes: str | None = None
+    features: int | None = None  # how many a measurement has, if that is known
 
 
 NO_LAYOUT = Layout()
@@ -36,13 +38,26 @@ NO_LAYOUT = Layout()
 
 def read(tracks: Any, layout: Layout = NO_LAYOUT, skip_missing: bool = False) -> Given:
     """Validate a list of tracks, a 2-D or 3-D array, or a long table."""
-    labels, ids, groups, columns = layout
+    labels, ids, groups, columns, *_ = layout
     names, library = frames.names_in(tracks), frames.library_of(tracks)
-    if names and (isinstance(ids, str) or isinstance(tracks, dict) or "track" in names):
+    is_long = isinstance(ids, str) or "track" in names
+    if names and not is_long and layout.axes == axes.ROWS:
+        table = {name: tracks[name] for name in names} | {"track": np.arange(len(tracks[names[0]]))}
+        given = _read_table(table, list(table), layout._replace(ids=None), skip_missing)
+        named = None if ids is None else as_list(ids, len(table["track"]), "ids")
+        return given._replace(
+            ids=named and [named[row] for row in given.ids or ()], library=library
+        )
+    if names and (is_long or isinstance(tracks, dict)):
         return _read_table(tracks, names, layout, skip_missing)._replace(library=library)
     if isinstance(labels, str) or columns is not None:
-        raise ConformalError('A long table needs a column "track", or ids="its name".')
+        raise ConformalError(
+            'A long table needs a column "track", or ids="its name". '
+            'If each row is a track of its own, pass layout="rows".'
+        )
     tracks = list(tracks) if isinstance(tracks, Iterator) else tracks
+    if not isinstance(tracks, Tracks):
+        tracks = axes.in_order(tracks, layout.axes, layout.features)
     ids = None if ids is None else as_list(ids, len(tracks), "ids")
     if isinstance(tracks, Tracks):
         batch = Tracks(
@@ -54,7 +69,7 @@ def read(tracks: Any, layout: Layout = NO_LAYOUT, skip_missing: bool = False) ->
                 "A batch's offsets must rise from 0 to its number of measurements."
             )
     else:
-        batch = _read_tracks(np.asarray(tracks) if names else tracks, ids, skip_missing)
+        batch = _read_tracks(tracks, ids, skip_missing)
     count, size = len(batch), len(batch.values)
     batch = _without_missing(batch, ids) if skip_missing else batch
     batch.groups = as_tags(groups, count, "groups")
@@ -108,7 +123,7 @@ def _read_tracks(tracks: Any, ids: list[Any] | None, allow_missing: bool) -> Tra
 
 def _read_table(table: Any, names: list[Any], layout: Layout, skip_missing: bool) -> Given:
     """One row a measurement. Tracks come in the order of their first rows, and may interleave."""
-    labels, ids, groups, columns = layout
+    labels, ids, groups, columns, *_ = layout
     ids = "track" if ids is None else ids
     labels = "label" if labels is None and "label" in names else labels
     roles = [role for role in (ids, labels, groups) if isinstance(role, str)]

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import csv
+import hashlib
 import io
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,7 +18,8 @@ from conformal_core.files import writing
 from conformal_core.files.layout import fold
 from conformal_core.files.resuming import Bookmark, resumed
 from conformal_core.files.table import PARQUET, WORKBOOKS, Options
-from conformal_core.plugin.specs import Spec, resolve
+from conformal_core.plugin.settings import no_effect
+from conformal_core.plugin.specs import Spec, describe, resolve
 from conformal_core.state import archive
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
@@ -26,21 +28,28 @@ from conformal_core.types import ConformalError, unknown
 
 
 class Columns(NamedTuple):
-    """The names of a file's columns, by role. Give `llr` or `features`."""
+    """The names of a file's columns, by role. Give `llr`, `probabilities` or `features`."""
 
     track: str = "track"
     label: str = "label"
     llr: str | None = None
     features: Sequence[str] = ()
     group: str | None = None
+    probabilities: Mapping[str, str] | None = None  # each label's column
+    prefix: bool = False  # whether those are from the track so far, and not from one measurement
+    rows: bool = False  # whether each row is a track of its own
+
+    @property
+    def measured(self) -> list[str]:
+        return list(self.features or (self.probabilities or {}).values()) or [str(self.llr)]
 
     def read(self, file: str | Path, reading: Options) -> tuple[pl.DataFrame, int]:
-        return files.read_rows(file, self.roles(), self.features or [str(self.llr)], reading)
+        may_be_rows = self.rows or (bool(self.probabilities) and self.track == "track")
+        return files.read_rows(file, self.roles(), self.measured, reading, may_be_rows)
 
     def roles(self) -> dict[str, str]:
-        return {"track": self.track, "label": self.label} | (
-            {"group": self.group} if self.group else {}
-        )
+        named = {"track": not self.rows and self.track, "label": self.label, "group": self.group}
+        return {role: name for role, name in named.items() if name}
 
 
 class FileAnswers(NamedTuple):
@@ -59,6 +68,7 @@ def classify_file(
     state: str | Path | None = None,
     output: str | Path | None = None,
     plot: str | Path | None = None,
+    early: bool = False,
     progress: bool = False,
     show: Callable[[FileAnswers], None] | None = None,
     **settings: Any,
@@ -74,26 +84,37 @@ def classify_file(
     writing.check_outputs([saved, table, picture], [file, train])
     check_format(picture)
     reading.check_use([file, train])
-    if bool(columns.llr) == bool(columns.features) or (
-        likelihoods if columns.llr else not (likelihoods or train)
-    ):
-        raise ConformalError("give --llr alone, or --column with --likelihood or --train.")
+    is_ready = bool(columns.llr or columns.probabilities)
+    given_as = [columns.llr, columns.probabilities, columns.features]
+    if sum(map(bool, given_as)) != 1 or (likelihoods if is_ready else not (likelihoods or train)):
+        raise ConformalError(
+            "give --llr alone, --probability alone, or --column with --likelihood or --train."
+        )
+    if columns.prefix and not columns.probabilities:
+        raise no_effect("--prefix", "It goes with --probability.")
     if table and table.suffix.lower() in (*WORKBOOKS, *PARQUET, ".json", ".jsonl", ".tsv"):
         raise ConformalError("--output is a CSV file, so end its name in .csv.")
-    resolve(settings.get("measure", "adaptive"), "measure")  # before a long file is read
+    resolve(settings.get("measure") or "adaptive", "measure")  # before a long file is read
     reading = attrs.evolve(reading, skip_missing=settings.get("skip_missing", False))
     rows, skipped = columns.read(file, reading)
-    if train:
-        fresh = _trained(columns.read(train, reading)[0], columns, likelihoods, settings)
-    else:
-        fresh = _untrained(_labels(rows, saved), likelihoods, settings)
     options: dict[str, Any] = {role: fold(name) for role, name in columns.roles().items()}
-    options["columns"] = [*map(fold, columns.features or [str(columns.llr)])]
+    options["columns"] = [*map(fold, columns.measured)]
+    known = columns.read(train, reading)[0] if train else None
+    if known is None or is_ready:
+        fresh = _untrained(
+            _labels(rows if known is None else known, saved), columns, likelihoods, settings
+        )
+        if known is not None:  # nothing to fit, so all of these tracks calibrate
+            fresh.answer(files.as_tracks(known)._replace(ids=None))
+    else:
+        options["train"] = hashlib.sha256(known.write_csv().encode()).hexdigest()[:16]
+        options["model"] = [*map(describe, [*likelihoods, settings.get("measure")])]
+        fresh = _trained(known, columns, likelihoods, settings, saved)
     config = fresh.config.for_input(has_groups=bool(columns.group))
     with resumed(fresh, config, saved, options) as classifier:
-        rows, late = _new_rows(str(file), saved, rows, classifier) if saved else (rows, 0)
+        rows, late = _new_rows(str(file), saved, rows, classifier, early) if saved else (rows, 0)
         given = _checked(files.as_tracks(rows), classifier.labels)._replace(skipped=skipped)
-        result = classifier.answer(given, progress)
+        result = classifier.answer(given, progress, early)
         if table:
             earlier = table if classifier is not fresh and table.is_file() else None
             writing.write(table, _as_csv(result, earlier))
@@ -115,7 +136,14 @@ def _labels(rows: pl.DataFrame, state: Path | None) -> list[str]:
     return labels
 
 
-def _untrained(labels: list[str], likelihoods: Any, settings: dict[str, Any]) -> TrackClassifier:
+def _untrained(
+    labels: list[str], columns: Columns, likelihoods: Any, settings: dict[str, Any]
+) -> TrackClassifier:
+    if columns.probabilities:
+        rated = _with_rates(settings, list(columns.probabilities))
+        return TrackClassifier.from_probabilities(
+            list(columns.probabilities), prefix=columns.prefix, **rated
+        )
     if not likelihoods:
         likelihoods = files.ready_ratios(labels)
     elif not isinstance(likelihoods, Mapping):
@@ -127,15 +155,19 @@ def _untrained(labels: list[str], likelihoods: Any, settings: dict[str, Any]) ->
 
 
 def _trained(
-    rows: pl.DataFrame, columns: Columns, likelihoods: Any, settings: dict[str, Any]
+    rows: pl.DataFrame,
+    columns: Columns,
+    likelihoods: Any,
+    settings: dict[str, Any],
+    state: Path | None,
 ) -> TrackClassifier:
     if len(likelihoods) > 1 or isinstance(likelihoods, Mapping):
         raise ConformalError("With --train, give one --likelihood to fit to every label.")
     labels = files.labels_in(rows)
-    if columns.llr:  # nothing to fit, so all of these tracks calibrate
-        classifier = _untrained(labels, (), settings)
-        classifier.answer(files.as_tracks(rows)._replace(ids=None))
-        return classifier
+    if state and state.exists():  # it holds the fit
+        config = archive.load_as(TrackClassifier, state, (), {}).config
+        rated = _with_rates(settings, list(config.likelihoods))
+        return TrackClassifier(config.likelihoods, **rated | {"measure": config.measure})
     groups = "group" if columns.group else None
     return TrackClassifier.train(
         rows, None, *likelihoods, groups=groups, **_with_rates(settings, labels)
@@ -158,7 +190,7 @@ def _checked(given: Given, labels: list[str]) -> Given:
 
 
 def _new_rows(
-    file: str, state: Path, rows: pl.DataFrame, classifier: TrackClassifier
+    file: str, state: Path, rows: pl.DataFrame, classifier: TrackClassifier, early: bool
 ) -> tuple[pl.DataFrame, int]:
     """The tracks that the state has not answered, and how many rows came too late for theirs.
 
@@ -185,7 +217,9 @@ def _new_rows(
         notes["last_track"] = new["track"].unique(maintain_order=True)[-1]
         earlier = copy.deepcopy(classifier)
         with contextlib.suppress(ConformalError):  # the run proper names the fault
-            earlier.answer(files.as_tracks(new.filter(pl.col("track") != notes["last_track"])))
+            earlier.answer(
+                files.as_tracks(new.filter(pl.col("track") != notes["last_track"])), early=early
+            )
         notes["before_last_track"] = earlier.saved()
     return new, int(is_answered[old:].sum())
 

@@ -13,19 +13,32 @@ from conformal_core.types import ConformalError
 
 
 def read_rows(
-    path: str | Path, roles: dict[str, str], columns: Sequence[str], options: Options
+    path: str | Path,
+    roles: dict[str, str],
+    columns: Sequence[str],
+    options: Options,
+    may_be_rows: bool = False,
 ) -> tuple[pl.DataFrame, int]:
     """The columns "track", "label" and perhaps "group" as text, then the features "0", "1", ...
 
-    Also returns how many rows were left out for a missing value.
+    If `may_be_rows` and there is no column of tracks, each row is one. Also returns how many rows
+    were left out for a missing value.
     """
-    table = Table(path, [*(name for name in roles.values() if name != "label"), *columns], options)
+    optional = ["label"] + ["track"] * may_be_rows
+    table = Table(
+        path, [*(name for name in roles.values() if name not in optional), *columns], options
+    )
+    if may_be_rows and not table.has("track"):
+        roles = {role: name for role, name in roles.items() if role != "track"}
     if roles["label"] == "label" and "label" not in map(fold, table.columns):  # so no feedback
         roles = {role: name for role, name in roles.items() if role != "label"}
     texts = {role: table.find(name) for role, name in roles.items()}
     features = [str(number) for number in range(len(columns))]
     frames, seen = [], 0
     for chunk in table.chunks([table.find(name) for name in columns], texts, optional=["label"]):
+        if "track" not in roles:
+            numbers = pl.int_range(seen, seen + len(chunk.numbers), eager=True).cast(pl.String)
+            chunk = chunk._replace(texts=pl.DataFrame([numbers.alias("track"), *chunk.texts]))
         whole = chunk.select(chunk.is_whole) if chunk.missing else chunk
         frames.append(whole.texts.hstack(pl.from_numpy(whole.numbers, features, orient="row")))
         seen += len(chunk.numbers)

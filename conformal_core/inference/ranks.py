@@ -48,6 +48,11 @@ class Bag:
         """The scores from `start` up to `size`, and their categories, in order of arrival."""
         return self._tree.scores[start:size], self._tree.categories[start:size].astype(np.int64)
 
+    @property
+    def arrays(self) -> Tree:
+        """For a reader, who must pass over any scores beyond its own `size`."""
+        return self._tree
+
     def tree(self, size: int, extra: int, categories: int, expected: int = 0) -> Tree:
         """The arrays that kernels work on: the first `size` scores, and room for `extra`.
 

@@ -33,12 +33,13 @@ def draw_regions(panel: Any, result: TrackResult) -> None:
     is_anytime = isinstance(result.standing.measure, AnytimeMeasure)
     first, second = map(caption, result.labels)
     names = {FIRST: f"only {first}", SECOND: f"only {second}", BOTH: "both", NEITHER: "neither"}
+    names |= {NEITHER: "the one with less evidence"} if is_anytime and not result.is_early else {}
     entries = [(Patch(color=shade, alpha=0.25, linewidth=0), name) for shade, name in names.items()]
     scores, truth = result.scores[result.decided], result.truth[result.decided]
     if is_anytime:
         # Early tracks ran on for want of calibration, and were scored by earlier fits.
         scores, truth = scores[len(scores) // 2 :], truth[len(scores) // 2 :]
-    reach = [*scores.ravel(), *(limit for limit in (a, b) if np.isfinite(limit)), 1.0]
+    reach = [*scores[np.abs(scores) < 1e6], *(limit for limit in (a, b) if np.isfinite(limit)), 1.0]
     far = 1.15 * float(np.quantile(np.abs(reach), 0.99))
     a, b = np.clip([a, b], -far, far)
     if is_anytime:
@@ -109,7 +110,7 @@ def _over_time(figure: Any, result: TrackResult) -> None:
         panel.set(title=f"{name} so far, %", xlabel="track")
         top = max(panel.get_ylim()[1], 150 * max(result.standing.config.epsilon.values()))
         panel.set_ylim(-0.03 * top, top)
-    for rate in set() if result.caveats else set(result.standing.config.epsilon.values()):
+    for rate in set() if result.withheld else set(result.standing.config.epsilon.values()):
         entries["ε"] = panels[0].axhline(100 * rate, color="black", linestyle=":", linewidth=1)
     pairs = [(handle, name) for name, handle in entries.items()]
     legend(panels[-1], pairs, loc="upper left", bbox_to_anchor=(1, 1))

@@ -90,6 +90,22 @@ def array() -> Any:
     return _field(None, convert, eq=attrs.cmp_using(eq=np.array_equal), hash=False)
 
 
+def arrays() -> Any:
+    """A dict of numeric arrays that `fit` fills in, and None until then."""
+
+    def convert(name: str, value: Any) -> Any:
+        found = {key: np.array(part, order="C") for key, part in value.items()}
+        if not all(np.isfinite(part).all() for part in found.values()):
+            raise ConformalError(f"{name} must hold finite numbers.")
+        return found
+
+    def are_equal(one: Any, other: Any) -> bool:
+        one, other = one or {}, other or {}
+        return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
+
+    return _field(None, convert, eq=attrs.cmp_using(eq=are_equal), hash=False, repr=False)
+
+
 def _field(default: Any, convert: Callable[[str, Any], Any], **options: Any) -> Any:
     def converter(value: Any, field: Any) -> Any:
         return None if value is None and default is None else convert(field.name, value)

@@ -156,20 +156,32 @@ def _classifier(progress: Saved) -> Saved:
     known = progress["knowledge"]
     *rows, policy = known["tallies"]
     watch = known["watch"]
-    if not watch["lanes"]:  # it had seen no track yet
-        nothing = {"scores": np.empty(0), "categories": np.empty(0, np.int64)}
-        capital = {"bets": {}, "log_value": 0.0, "log_statistic": 0.0}
-        column = {"bag": nothing, "sampled": 0, "earlier": nothing, "capital": capital}
-    timeline = {"rows": known["watched"] if watch["lanes"] else None, "times": None, "zone": None}
-    stream = _stream(watch, timeline) | {"has_ended": False}
-    stream["columns"] = stream["columns"] or [UNCHANGED | column | {"past": None, "pattern": None}]
+    timeline, opened = (
+        {"rows": known["watched"], "times": None, "zone": None},
+        _held(progress["open"]),
+    )
+    undecided = int((opened["is_final"] == 0).sum())
     alarm_fields = "index", "change", "interval", "kind", "column"
     return {
         "tracks": progress["tracks"],
         "categories": progress["categories"],
         "schema": progress["features"] and {"columns": progress["features"]},
         "trained_on": progress["trained_on"],
-        "calibration": {"scores": known["scores"], "strata": known["shelves"]},
+        "calibration": {
+            "scores": known["scores"],
+            "final": known["scores"],  # no final evidence exceeds the largest, so this is safe
+            "strata": known["shelves"],
+            "numbers": np.zeros(len(known["scores"]), np.int64),
+        },
+        "tracking": {"debts": np.zeros(0), "decided": 0, "cut": 0},
+        "births": {
+            "earlier": [],
+            "generations": np.zeros(undecided, np.int64),
+            "sizes": np.full(undecided, len(known["scores"])),
+        },
+        "admissions": None,
+        "is_trained": False,
+        "layout": None,
         "labelling": dict(zip((*COUNTS, *COUNTS_THEN), rows, strict=True))
         | {"is_hedged": bool(policy[1])},
         "refitting": {
@@ -178,24 +190,28 @@ def _classifier(progress: Saved) -> Saved:
             "tracks": known["archive"],
             "labels": known["archive_labels"],
             "strata": known["archive_shelves"],
+            "numbers": np.zeros(len(known["archive_labels"]), np.int64),
         },
         "drift": {
-            "stream": stream,
+            "streams": {("labelled", None): _stream(watch, timeline)} if watch["lanes"] else {},
+            "since": 0,
             "alarms": [dict(zip(alarm_fields, alarm, strict=True)) for alarm in known["alarms"]],
         },
-        "open": _held(progress["open"]),
+        "open": opened,
         "pending": _held(progress["pending"]),
     }
 
 
 def _held(tracks: Saved) -> Saved:
     kept = {name: part for name, part in tracks.items() if name != "fields"}
+    kept |= dict.fromkeys(("is_live", "is_cut"), np.zeros(len(tracks["ids"]), np.int64))
     return kept | dict(zip(FIELDS, tracks["fields"].T.copy(), strict=True))
 
 
 def _classifier_notes(notes: Saved, folder: Path) -> Saved:
     earlier = notes.get("before_last_track")
     return notes | {
+        "unknown": ["train", "model"],  # only what was fitted was saved
         "bookmark": _bookmark(notes["bookmark"], folder),
         "before_last_track": earlier and _classifier(earlier),
     }

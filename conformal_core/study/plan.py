@@ -43,6 +43,7 @@ STREAM_KEYS, TRACK_KEYS = (
     [name for name in settings.declarations() if name not in UNUSED]
     for settings in (MonitorSettings, ClassifierSettings)
 )
+TRACK_KEYS.append("early")
 MOST_RUNS = 10**6
 Table = dict[str, Any]
 

@@ -43,7 +43,9 @@ def check_settings(scenario: Scenario, settings: Row) -> None:
     if isinstance(scenario, Streams):
         MonitorSettings(**settings)
     else:
-        ClassifierSettings(scenario.likelihoods, **settings)
+        ClassifierSettings(
+            scenario.likelihoods, **{k: v for k, v in settings.items() if k != "early"}
+        )
 
 
 def run_batch(scenario: Scenario, settings: Row, seeds: Sequence[int]) -> list[Row]:
@@ -107,12 +109,13 @@ def _run_stream(scenario: Streams, settings: Row, seed: int, is_first: bool) -> 
 def _run_tracks(
     scenario: SimulatedTracks | TrackFile, settings: Row, seed: int, is_first: bool
 ) -> Row:
-    tracks, labels = scenario.draw(seed)
+    (tracks, labels), settings = scenario.draw(seed), dict(settings)
+    early = settings.pop("early", True)  # a study sets size against measurements
     for size in [min(100, len(tracks))] * is_first + [len(tracks)]:
         classifier = TrackClassifier(scenario.likelihoods, **settings, seed=seed)
         batch = tracks.select(np.arange(size))
         started = time.perf_counter()
-        result = classifier.run(batch, labels[:size])
+        result = classifier.run(batch, labels[:size], early=early)
     seconds = time.perf_counter() - started
     counted = np.arange(len(tracks)) >= scenario.skip
     sizes, classes = result.sizes, result.by_class(scenario.skip)

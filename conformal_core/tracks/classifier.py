@@ -19,10 +19,11 @@ from conformal_core.progress_bar import pieces
 from conformal_core.state.archive import Saveable
 from conformal_core.state.validation import count
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import pending, standing, training
+from conformal_core.tracks import births, growing, pending, standing, training
 from conformal_core.tracks.labelling import SIZES
+from conformal_core.tracks.live import Admissions, Labelled
 from conformal_core.tracks.pending import PendingTrack
-from conformal_core.tracks.predictor import Answers, ConformalPredictor
+from conformal_core.tracks.predictor import Answers, CalibrationState, ConformalPredictor
 from conformal_core.tracks.results import Prediction, TrackResult
 from conformal_core.tracks.settings import ClassifierSettings
 from conformal_core.tracks.standing import Standing, Thresholds
@@ -65,6 +66,9 @@ class TrackClassifier(Saveable):
         self._pending: collections.OrderedDict[Any, PendingTrack] = collections.OrderedDict()
         self._trained_on: set[Any] = set()
         self._schema: Schema | None = None  # once a table has named the features
+        self._is_trained = False
+        self._axes: str | None = None  # the layout that training stated
+        self._admissions = Admissions()
         self._audit_key = random_key(config.seed, "audit")
 
     @classmethod
@@ -72,25 +76,57 @@ class TrackClassifier(Saveable):
         cls,
         tracks: Any,
         labels: Any = None,
-        likelihood: specs.Spec = "multivariate_gaussian",
+        likelihood: Any = None,
         *,
         calibration_share: float = 0.35,
         ids: Any = None,
         groups: Any = None,
         columns: Sequence[Any] | None = None,
+        layout: str | None = None,
         **settings: Any,
     ) -> Self:
-        """Fit a likelihood to each label on some of the tracks, and calibrate on the rest.
+        """Learn from some of the tracks, and calibrate on about `calibration_share` of them.
 
+        By default it learns from the tracks' prefixes. `likelihood` may instead be a scikit-learn
+        or aeon classifier to do that with, or a likelihood to fit to each label's measurements.
         The tracks are given as for `run`, and `settings` are the constructor's.
         """
-        layout = Layout(labels, ids, groups, columns)
-        given = reading.read(tracks, layout, settings.get("skip_missing", False))
-        laws, rest = training.fit(given, likelihood, calibration_share, settings.get("seed", 0))
-        classifier = cls(laws, **settings)
+        given = reading.read(
+            tracks,
+            Layout(labels, ids, groups, columns, layout),
+            settings.get("skip_missing", False),
+        )
+        settings, rest = training.fit(given, likelihood, calibration_share, settings)
+        classifier = cls(**settings)
         classifier.answer(rest)
-        classifier._trained_on = set(given.ids or ())
+        classifier._trained_on, classifier._is_trained = set(given.ids or ()), True
+        classifier._axes = layout
         return classifier
+
+    @classmethod
+    def from_probabilities(
+        cls, labels: Any, *, priors: Any = None, prefix: bool = False, **settings: Any
+    ) -> Self:
+        """For measurements that are your model's probabilities, a column for each of `labels`.
+
+        Each row is from one measurement, or with `prefix` from the track so far. A model of whole
+        tracks gives tracks of one row. `priors` are the labels' shares in the model's training.
+        """
+        labels = inputs.as_list(labels, len(labels), "labels")
+        shares = (
+            [1.0] * len(labels) if priors is None else inputs.as_list(priors, len(labels), "priors")
+        )
+        laws = {
+            label: specs.component(
+                "conformal_core.probability",
+                column=column,
+                classes=len(labels),
+                prior=share,
+                prefix=prefix,
+            )
+            for column, (label, share) in enumerate(zip(labels, shares, strict=True))
+        }
+        return cls(laws, **settings)
 
     def run(
         self,
@@ -100,6 +136,8 @@ class TrackClassifier(Saveable):
         ids: Any = None,
         groups: Any = None,
         columns: Sequence[Any] | None = None,
+        layout: str | None = None,
+        early: bool = False,
         progress: bool = False,
     ) -> TrackResult:
         """Answer each whole track in turn, and then learn its label. None means no feedback.
@@ -107,16 +145,19 @@ class TrackClassifier(Saveable):
         `tracks` is a list, a 2-D or 3-D array, or a long table with one row a measurement. For
         a table, `ids`, `labels`, `groups` and `columns` name its columns. An unlabelled track
         with an id can get `feedback` later. After an error none of the batch is taken.
-        `progress` shows a bar on a terminal or in a notebook.
-        """
-        layout = Layout(labels, ids, groups, columns)
-        return self.answer(reading.read(tracks, layout, self.config.skip_missing), progress)
 
-    def answer(self, given: Given, progress: bool = False) -> TrackResult:
+        `layout` is "steps_first" for (tracks, steps, features), "channels_first" for (tracks,
+        features, steps), or "rows" for tracks of one measurement. With `early`, each track is
+        answered as if it were live. `progress` shows a bar on a terminal or in a notebook.
+        """
+        given = self._read(tracks, Layout(labels, ids, groups, columns, layout))
+        return self.answer(given, progress, early)
+
+    def answer(self, given: Given, progress: bool = False, early: bool = False) -> TrackResult:
         """`run`, for tracks that have been read."""
         with self._lock:
             number, alarms = self._count, len(self._state.drift.alarms)
-            truth, answers = self._take(given, progress)
+            truth, answers = self._take(given, progress, early)
             setup, state = self._setup, self._state
             return TrackResult(
                 labels=self.labels,
@@ -134,16 +175,20 @@ class TrackClassifier(Saveable):
                 settings=setup.record,
                 skipped=given.skipped,
                 tracks=Tracks(given.tracks.values, given.tracks.offsets, setup.predictor.laws),
-                standing=Standing.of(setup.predictor.config, state),
+                standing=Standing.of(setup.predictor.config, state, early),
                 library=given.library,
+                is_early=early,
+                withheld=standing.caveats(state, self.labels),
             )
 
-    def predict(self, track_id: Any, track: Any, *, group: Any = None) -> Prediction:
-        """Answer one whole track."""
+    def predict(
+        self, track_id: Any, track: Any, *, group: Any = None, early: bool = False
+    ) -> Prediction:
+        """Answer one whole track: from all of it, or with `early` as if it were live."""
         layout = Layout(ids=[track_id], groups=None if group is None else [group])
-        given = reading.read([track], layout, self.config.skip_missing)
+        given = self._read([track], layout)
         with self._lock:
-            _, answers = self._take(given, progress=False)
+            _, answers = self._take(given, False, early)
             return self._prediction(_pending(given, answers, 0, self._count - 1))
 
     def observe(self, track_id: Any, measurements: Any, *, group: Any = None) -> Prediction:
@@ -154,21 +199,24 @@ class TrackClassifier(Saveable):
         track_id, group = inputs.plain(track_id), inputs.plain(group)
         with self._lock:
             setup = self._setup.for_groups(group)
-            features, skips = setup.predictor.laws[0].features, setup.config.skip_missing
-            values = reading.read_more(measurements, track_id, features, skips)
+            values = reading.read_more(
+                measurements, track_id, self._features, setup.config.skip_missing
+            )
             if (track := self._open.get(track_id)) is None:
                 self._check_new([track_id])
                 track = PendingTrack(self._count, values, group, np.ones(len(self.labels)))
+                track = track._replace(is_live=True, birth=self._state.birth)
             elif values.shape[1:] != track.values.shape[1:]:
                 raise ConformalError(f"track {track_id!r}: its measurements differ in size.")
             elif group not in (None, track.group):
                 raise ConformalError(f"track {track_id!r} is in {track.group!r}, not {group!r}.")
             elif len(track.values) < self._worth_keeping(track):
-                track = track._replace(values=np.concatenate([track.values, values]))
+                track = track._replace(values=np.concatenate([track.values, values]), is_cut=False)
             if len(track.values):
                 state, track = setup.predictor.look(self._state, track, has_ended=False)
                 counted = max(self._count, track.number + 1)
                 self._setup, self._state, self._count = setup, state, counted
+                self._admissions.hear(track.number, track_id not in self._open)
                 self._open[track_id] = track
             return self._prediction(track)
 
@@ -177,7 +225,8 @@ class TrackClassifier(Saveable):
         with self._lock:
             if (track := self._open.get(track_id := inputs.plain(track_id))) is None:
                 raise ConformalError(f"track {track_id!r} is not open.")
-            self._state, track = self._setup.predictor.look(self._state, track, has_ended=True)
+            state, track = self._setup.predictor.look(self._state, track, has_ended=True)
+            self._admit(state, track.number)
             self._await(track_id, track)
             del self._open[track_id]
             return self._prediction(track)
@@ -185,13 +234,15 @@ class TrackClassifier(Saveable):
     def forget(self, track_id: Any) -> None:
         """Drop all memory of a track that will get no feedback."""
         with self._lock:
+            if track := self._open.get(track_id := inputs.plain(track_id)):
+                self._admit(self._state, track.number)
             for tracks in self._open, self._pending:
-                tracks.pop(inputs.plain(track_id), None)
+                tracks.pop(track_id, None)
 
     def feedback(self, track_id: Any, label: Any) -> Alarm | None:
         """Learn a track's true label, at any time. A live track is closed first.
 
-        Returns an alarm if the labelled tracks have stopped being exchangeable.
+        Returns an alarm if the tracks have drifted, after which it calibrates afresh.
         """
         track_id = inputs.plain(track_id)
         with self._lock:
@@ -203,9 +254,36 @@ class TrackClassifier(Saveable):
             predictor, earlier = self._setup.predictor, len(self._state.drift.alarms)
             if (truth := predictor.truth([inputs.plain(label)]))[0] < 0:
                 return None
-            self._state = predictor.learn(self._state, track, truth)
-            self.forget(track_id)
+            state, track = predictor.look(self._state, track, has_ended=True)
+            new = Labelled(track, truth.item(), self._count - 1 - track.number)
+            if track.is_live:
+                self._admit(state, track.number, new)
+            else:
+                self._state = predictor.learn(state, *new)
+            for tracks in self._open, self._pending:
+                tracks.pop(track_id, None)
             return next(iter(self._state.drift.alarms[earlier:]), None)
+
+    def add_label(
+        self, label: Any, likelihood: Any = None, *, epsilon: float | None = None
+    ) -> None:
+        """Add a class. It is in every set until enough of its tracks have had feedback.
+
+        It needs a `likelihood` if the measure uses those. Scores change with a new rival, so the
+        other classes calibrate again, on whatever tracks a learning measure has kept.
+        """
+        with self._lock:
+            config, place = growing.with_label(
+                self.config, inputs.plain(label), likelihood, epsilon
+            )
+            setup = _Setup.of(config)
+            state = growing.relearned(setup.predictor, self._state, place)
+            held = [growing.widened(tracks, place, state) for tracks in (self._open, self._pending)]
+            self._admissions.waiting = growing.widened_labels(
+                self._admissions.waiting, place, state
+            )
+            self._setup, self._state = setup, state
+            self._open, self._pending = held[0], collections.OrderedDict(held[1])
 
     @property
     def config(self) -> ClassifierSettings:
@@ -238,7 +316,7 @@ class TrackClassifier(Saveable):
 
     @property
     def alarms(self) -> list[Alarm]:
-        """Each time the labelled tracks stopped being exchangeable. Positions count tracks."""
+        """Each time the tracks drifted, and it calibrated afresh. Positions count tracks."""
         return list(self._state.drift.alarms)
 
     @property
@@ -249,8 +327,9 @@ class TrackClassifier(Saveable):
 
     @property
     def caveats(self) -> list[str]:
-        """Why the guarantee cannot be given. Empty while it can."""
-        return standing.caveats(self._state, self.labels)
+        """Why the guarantee cannot be given, or why training has left a label in every set."""
+        lacking = standing.shortfalls(self.needed) if self._is_trained else []
+        return standing.caveats(self._state, self.labels) + lacking
 
     @property
     def needed(self) -> dict[Any, int]:
@@ -267,7 +346,25 @@ class TrackClassifier(Saveable):
     def __repr__(self) -> str:
         return f"<TrackClassifier: {len(self.labels)} labels, {self._count:,} tracks>"
 
-    def _take(self, given: Given, progress: bool) -> tuple[Ints, Answers]:
+    @property
+    def _features(self) -> int | None:
+        return next(filter(None, (law.features for law in self._setup.predictor.laws)), None)
+
+    def _read(self, tracks: Any, layout: Layout) -> Given:
+        layout = layout._replace(axes=layout.axes or self._axes, features=self._features)
+        return reading.read(tracks, layout, self.config.skip_missing)
+
+    def _admit(self, state: CalibrationState, closing: int, new: Labelled | None = None) -> None:
+        """Store the state, once it has learned all labels that this track's end sets free."""
+        predictor, ready = self._setup.predictor, self._admissions.ready(closing, new)
+        if new is not None and not any(one is new for one in ready):
+            predictor.check(state, new.track)  # or its fault would surface in another's call
+        for one in ready:
+            state = predictor.learn(state, *one)
+        self._state = state
+        self._admissions.settle(closing, new, ready)
+
+    def _take(self, given: Given, progress: bool, early: bool) -> tuple[Ints, Answers]:
         tracks, schema, state = given.tracks, self._schema, self._state
         setup = self._setup.for_groups(tracks.groups) if len(tracks) else self._setup
         truth, tracks.likelihoods = setup.predictor.truth(given.labels), setup.predictor.laws
@@ -279,7 +376,7 @@ class TrackClassifier(Saveable):
         for part in pieces(len(tracks), TRACKS_A_TICK, "Classifying", progress):
             piece = tracks.select(np.arange(part.start, part.stop)) if progress else tracks
             state, answers = setup.predictor.run(
-                state, piece, self._count + part.start, truth[part]
+                state, piece, self._count + part.start, truth[part], early
             )
             parts.append(answers)
         answers = Answers.join(parts, len(self.labels))
@@ -353,14 +450,21 @@ class TrackClassifier(Saveable):
             "schema": self._schema and self._schema.saved(),
             "trained_on": sorted(self._trained_on, key=repr),
             "open": pending.saved(self._open),
+            "births": births.saved(self._open, self._state),
             "pending": pending.saved(self._pending),
+            "admissions": self._admissions.saved(),
+            "is_trained": self._is_trained,
+            "layout": self._axes,
         }
 
     def restore(self, saved: dict[str, Any]) -> Self:
         self._state = self._state.restored(saved)
         self._count, self._schema = count(saved["tracks"]), Schema.restored(saved["schema"])
         self._trained_on = set(saved["trained_on"])
-        self._open = pending.restored(saved["open"], len(self.labels))
+        self._is_trained, self._axes = bool(saved["is_trained"]), saved["layout"]
+        tracks = pending.restored(saved["open"], len(self.labels))
+        self._open = births.restored(tracks, saved["births"], self._state)
+        self._admissions = Admissions.restored(saved["admissions"], len(self.labels))
         self._pending = collections.OrderedDict(
             pending.restored(saved["pending"], len(self.labels))
         )

@@ -39,6 +39,7 @@ RECORD = np.dtype([(name, np.float64) for name in COUNTS])
 
 class Weights(NamedTuple):
     by_kind: Floats
+    of_miss: Floats  # for each label, the largest weight of an answer that may lack it
     is_hedged: Bools  # (1,): whether the plain p-value is used where it is the larger
 
 
@@ -52,12 +53,20 @@ class Labelling(NamedTuple):
     @classmethod
     def start(cls, labels: int, policy: str) -> "Labelling":
         kinds = len(SIZES) * labels
-        weights = Weights(np.ones(kinds), np.zeros(1, bool))
+        weights = Weights(np.ones(kinds), np.ones(labels), np.zeros(1, bool))
         return cls(POLICIES.index(policy), np.zeros(kinds, RECORD), weights)
 
     def copy(self) -> "Labelling":
-        by_kind, is_hedged = self.weights
-        return Labelling(self.policy, self.counts.copy(), Weights(by_kind.copy(), is_hedged.copy()))
+        by_kind, of_miss, is_hedged = self.weights
+        weights = Weights(by_kind.copy(), of_miss.copy(), is_hedged.copy())
+        return Labelling(self.policy, self.counts.copy(), weights)
+
+    def with_label(self, place: int) -> "Labelling":
+        places = [place * len(SIZES)] * len(SIZES)
+        by_kind, of_miss, is_hedged = self.weights
+        weights = Weights(np.insert(by_kind, places, 1), np.append(of_miss, 1), is_hedged.copy())
+        _weigh_misses(weights)
+        return Labelling(self.policy, np.insert(self.counts, places, np.zeros(1, RECORD)), weights)
 
     def unlabelled_runs(self) -> Floats:
         """For each kind whose labels have stopped or never began, its answers since; else 0."""
@@ -69,25 +78,35 @@ class Labelling(NamedTuple):
         others = counts["offered"].sum() - counts["all_offered_then"] - since
         others_labelled = counts["labelled"].sum() - counts["all_labelled_then"]
         expected = since * np.minimum(own_rate, others_labelled / np.maximum(others, 1))
-        return np.where((expected >= 8) & (since >= LONG_RUN) & is_weighted, since, 0)
+        # Single answers that never get labels are soon no longer given, so their run stays short.
+        is_unseen = (counts["labelled"] == 0) & (np.arange(len(counts)) % len(SIZES) == 1)
+        is_clear = np.where(is_unseen, expected >= 4, (expected >= 8) & (since >= LONG_RUN))
+        return np.where(is_clear & is_weighted, since, 0)
 
     def saved(self) -> dict[str, Any]:
         weights = {"weights": self.weights.by_kind, "is_hedged": self.weights.is_hedged.item()}
         return {name: self.counts[name].copy() for name in COUNTS} | weights
 
     def restored(self, saved: dict[str, Any]) -> "Labelling":
-        weights = Weights(saved["weights"], np.array([saved["is_hedged"]], bool).reshape(1))
+        is_hedged = np.array([saved["is_hedged"]], bool).reshape(1)
+        weights = Weights(saved["weights"], self.weights.of_miss.copy(), is_hedged)
         counts = np.zeros_like(self.counts)
         for name in *COUNTS, "weights":
             require(floats(saved[name]).shape == counts.shape and saved[name].min() >= 0, name)
         for name in COUNTS:
             counts[name] = saved[name]
+        _weigh_misses(weights)
         return Labelling(self.policy, counts, weights)
 
 
 @helper
 def kind_of(best: int, size: int) -> int:
     return best * len(SIZES) + min(size, 2)
+
+
+@helper
+def is_selective(weights: Weights) -> bool:
+    return bool(max(weights.of_miss[0], weights.of_miss[1]) > 1)  # one of them is the heaviest
 
 
 @helper
@@ -117,4 +136,17 @@ def count_label(labelling: Labelling, labelled_kind: int) -> float:
         inverse_rate = counts[kind]["offered"] / max(counts[kind]["labelled"], 1.0)
         weights.by_kind[kind] = max(inverse_rate, 1.0) if deviance > 10 else 1.0
         heaviest = max(heaviest, weights.by_kind[kind])
+    _weigh_misses(weights)
     return float(weights.by_kind[labelled_kind] / heaviest)
+
+
+@helper
+def _weigh_misses(weights: Weights) -> None:
+    by_kind, heaviest, runner_up = weights.by_kind, 0, 1.0
+    for kind in range(len(by_kind)):
+        heaviest = kind if by_kind[kind] > by_kind[heaviest] else heaviest
+    for kind in range(len(by_kind)):
+        if kind // len(SIZES) != heaviest // len(SIZES) or kind % len(SIZES) == 0:
+            runner_up = max(runner_up, by_kind[kind])
+    weights.of_miss[:] = by_kind[heaviest]
+    weights.of_miss[heaviest // len(SIZES)] = runner_up  # a set holds its best label, or none

@@ -22,6 +22,9 @@ class PendingTrack(NamedTuple):
     used: int = 0
     decided: bool = False
     answered: Floats | None = None  # once the answer is final: the answers of each kind up to it
+    is_live: bool = False
+    is_cut: bool = False  # whether no measurement has come since it was decided
+    birth: Any = None  # while a live track is undecided: what it is answered with
 
 
 def saved(by_id: Mapping[Any, PendingTrack]) -> dict[str, Any]:
@@ -35,13 +38,14 @@ def saved(by_id: Mapping[Any, PendingTrack]) -> dict[str, Any]:
         "answered": np.array([t.answered for t in tracks if t.answered is not None]).ravel(),
     } | {
         name: np.array([getattr(track, name) for track in tracks], np.int64)
-        for name in ("number", "kind", "used", "decided")
+        for name in ("number", "kind", "used", "decided", "is_live", "is_cut")
     }
 
 
 def restored(saved: dict[str, Any], labels: int) -> dict[Any, PendingTrack]:
     size, kinds = len(saved["ids"]), labels * len(SIZES)
     limits = {"number": 2**44, "kind": kinds, "used": 2**44, "decided": 2, "is_final": 2}
+    limits |= {"is_live": 2, "is_cut": 2}
     fields = {name: indices(saved[name], size, limit).tolist() for name, limit in limits.items()}
     answered = iter(floats(saved["answered"]).reshape(sum(fields["is_final"]), kinds))
     p_values = floats(saved["p_values"]).reshape(size, labels)
@@ -56,6 +60,8 @@ def restored(saved: dict[str, Any], labels: int) -> dict[Any, PendingTrack]:
             used=fields["used"][row],
             decided=bool(fields["decided"][row]),
             answered=next(answered) if fields["is_final"][row] else None,
+            is_live=bool(fields["is_live"][row]),
+            is_cut=bool(fields["is_cut"][row]),
         )
         for row, (name, group, values) in enumerate(parts)
     }

@@ -7,20 +7,22 @@ import numpy as np
 
 from conformal_core.data import reading
 from conformal_core.data.batch import Tracks
+from conformal_core.inference.draws import uniforms
 from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
 from conformal_core.state.validation import count, indices, require
 from conformal_core.tracks import scoring
 from conformal_core.tracks.calibration import Calibration
-from conformal_core.types import Floats, Ints, blame
+from conformal_core.types import Bools, Floats, Ints, blame
 
 FIRST_FIT, LAST_FIT, GROWTH = 80, 8192, 1.5  # in labelled tracks
-MOST_FITTED = 500  # tracks of one category that are set apart
+FIRST_FEW, MOST_FITTED = 12, 500  # tracks of one category that are set apart
 
 
 class Example(NamedTuple):
     values: Floats
     label: int
     stratum: int
+    number: int
 
 
 class Refitting(NamedTuple):
@@ -43,37 +45,44 @@ class Refitting(NamedTuple):
         """Take note of the tracks at `rows`, which are the labelled ones."""
         if self.until_fit < math.inf:
             horizon = self.measure.horizon if isinstance(self.measure, AnytimeMeasure) else None
-            kept = reading.split(tracks.select(rows, horizon))
-            tags = truth[rows].tolist(), strata[rows].tolist()
+            kept = reading.split(kept_tracks := tracks.select(rows, horizon))
+            assert kept_tracks.numbers is not None
+            tags = truth[rows].tolist(), strata[rows].tolist(), kept_tracks.numbers.tolist()
             self.examples[self.labelled :] = map(Example, kept, *tags)
         return self._replace(labelled=self.labelled + len(rows))
 
+    def since(self, number: int) -> "Refitting":
+        """With only the tracks from this one on, from which the fits start again."""
+        examples = [one for one in self.examples[: self.labelled] if one.number >= number]
+        return self._replace(labelled=len(examples), examples=examples)
+
     def refit(
-        self, likelihoods: tuple[Any, ...], kinds: int, fewest: int
+        self, like: Tracks, kinds: int, fewest: int
     ) -> tuple["Refitting", Calibration | None]:
-        """Fit on tracks set apart, and score the rest afresh; None if the measure declines."""
-        pieces, labels, strata = zip(*self.examples[: self.labelled], strict=True)
-        tracks, truth, stratum = (
-            reading.join(pieces, likelihoods),
-            np.array(labels),
-            np.array(strata),
+        """Fit on tracks set apart, and score the rest afresh; None if that must wait.
+
+        `like` is any batch, for its likelihoods and keys.
+        """
+        pieces, *tags = zip(*self.examples[: self.labelled], strict=True)
+        tracks, (truth, stratum, numbers) = (
+            reading.join(pieces, like.likelihoods),
+            map(np.array, tags),
         )
-        is_apart = np.zeros(len(truth), bool)
-        for category in np.unique(stratum // kinds):
-            members = np.flatnonzero(stratum // kinds == category)
-            # Never so many that the category has too few left to rule a label out.
-            spare = max(min(len(members) // 2, len(members) - 2 * fewest, MOST_FITTED), 0)
-            is_apart[members[np.arange(spare) * len(members) // max(spare, 1)]] = True
+        tracks.numbers, tracks.key, tracks.seed = numbers, like.key, like.seed
         following = self if self.until_fit < math.inf else self._replace(examples=[])
+        draws, categories = uniforms(like.key + 2**44, numbers), stratum // kinds
+        is_apart = _set_apart(draws, categories, 0.0, fewest)
+        if is_apart.any():
+            first = np.flatnonzero(is_apart)
+            share = _asked(self.original, tracks.select(first), truth[first])
+            is_apart = _set_apart(draws, categories, share, fewest)
         apart, rest = np.flatnonzero(is_apart), np.flatnonzero(~is_apart)
-        try:
-            fitted = self.original.fit(tracks.select(apart), truth[apart]) if len(apart) else None
-        except Exception as error:
-            raise blame(self.original, error) from error
-        if fitted is None or fitted is self.original:
+        least = np.bincount(truth[apart], minlength=len(like.likelihoods)).min()
+        if not len(apart) or least < self.original.fewest_tracks:
             return following, None
-        scores, decided = scoring.true_scores(fitted, tracks.select(rest), truth[rest])
-        calibration = Calibration.of(scores[decided], stratum[rest][decided])
+        if (fitted := fit(self.original, tracks.select(apart), truth[apart])) is self.original:
+            return following, None
+        calibration = calibration_of(fitted, tracks.select(rest), truth[rest], stratum[rest])
         return following._replace(measure=fitted), calibration
 
     def saved(self) -> dict[str, Any]:
@@ -84,15 +93,54 @@ class Refitting(NamedTuple):
             "tracks": reading.saved([example.values for example in examples]),
             "labels": np.array([example.label for example in examples], np.int64),
             "strata": np.array([example.stratum for example in examples], np.int64),
+            "numbers": np.array([example.number for example in examples], np.int64),
         }
 
     def restored(self, saved: dict[str, Any], labels: int, strata: int) -> "Refitting":
         pieces = reading.restored(saved["tracks"])
         truth = indices(saved["labels"], len(pieces), labels).tolist()
         stratum = indices(saved["strata"], len(pieces), strata).tolist()
+        numbers = indices(saved["numbers"], len(pieces), 2**44).tolist()
         measure = self.original if saved["fitted"] is None else saved["fitted"]
         require(isinstance(measure, NonconformityMeasure), "measure")
-        examples = list(map(Example, pieces, truth, stratum))
+        examples = list(map(Example, pieces, truth, stratum, numbers))
         found = Refitting(self.original, measure, count(saved["labelled"]), examples)
         require(len(examples) == found.labelled or found.until_fit == math.inf, "examples")
         return found
+
+
+def fit(measure: NonconformityMeasure, tracks: Tracks, truth: Ints) -> NonconformityMeasure:
+    try:
+        return measure.fit(tracks, truth)
+    except Exception as error:
+        raise blame(measure, error) from error
+
+
+def calibration_of(
+    measure: NonconformityMeasure, tracks: Tracks, truth: Ints, strata: Ints
+) -> Calibration:
+    assert tracks.numbers is not None
+    _, _, largest, final, kept = scoring.evidence_of(measure, tracks).own(truth)
+    is_anytime = isinstance(measure, AnytimeMeasure)
+    return Calibration.of(
+        largest[kept], final[kept] if is_anytime else None, strata[kept], tracks.numbers[kept]
+    )
+
+
+def _asked(measure: NonconformityMeasure, tracks: Tracks, truth: Ints) -> float:
+    try:
+        return float(measure.share_to_fit(tracks, truth))
+    except Exception as error:
+        raise blame(measure, error) from error
+
+
+def _set_apart(draws: Floats, categories: Ints, share: float, fewest: int) -> Bools:
+    """A share of each category, and at least a first few. A larger share holds any smaller."""
+    is_apart = np.zeros(len(draws), bool)
+    for category in np.unique(categories):
+        members = np.flatnonzero(categories == category)
+        wanted = max(int(share * len(members)), FIRST_FEW, len(members) // 8)
+        # Never so many that the category has too few left to rule a label out.
+        spare = min(wanted, len(members) // 2, len(members) - 2 * fewest, MOST_FITTED)
+        is_apart[members[draws[members].argsort()[: max(spare, 0)]]] = True
+    return is_apart

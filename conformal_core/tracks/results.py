@@ -67,8 +67,8 @@ class TrackResult:
         decided: (tracks,), False for a track too short for its measure, which gets every label.
         audits: (tracks,), True for a track picked at random for labelling.
         ids: the tracks' ids, where they have any.
-        alarms: those that these tracks raised about the calibration.
-        caveats: the reasons, if any, why the guarantee cannot be given.
+        alarms: each drift that these tracks showed, after which it calibrated afresh.
+        caveats: why the guarantee cannot be given, or why training left sets full.
         settings: the resolved specs, the seed and the plugins' versions.
         skipped: how many measurements were left out for a missing value.
     """
@@ -90,6 +90,8 @@ class TrackResult:
     tracks: Tracks
     standing: Standing  # the calibration after the last of these tracks
     library: str | None
+    is_early: bool
+    withheld: list[str]  # those of the caveats that are against the guarantee
 
     @property
     def sizes(self) -> Ints:

@@ -18,7 +18,28 @@ class Looks(NamedTuple):
     decided: Bools  # (tracks,)
 
 
-def looks(measure: NonconformityMeasure, tracks: Tracks) -> Looks:
+class OwnScores(NamedTuple):
+    """Each track's evidence against its true label."""
+
+    truth: Ints  # -1 for no label
+    first: Floats
+    largest: Floats
+    final: Floats
+    decided: Bools  # whether it has a score
+
+
+class Evidence(NamedTuple):
+    live: Looks
+    whole: Looks  # the same, unless the measure is an anytime one
+
+    def own(self, truth: Ints) -> OwnScores:
+        rows, starts = np.arange(len(truth)), self.live.offsets[:-1]
+        largest = np.maximum.reduceat(self.live.evidence, starts, axis=1)[truth, rows]
+        first, final = self.live.evidence[truth, starts], self.whole.evidence[truth, rows]
+        return OwnScores(truth, first, largest, final, self.live.decided)
+
+
+def evidence_of(measure: NonconformityMeasure, tracks: Tracks) -> Evidence:
     labels, count = range(len(tracks.likelihoods)), len(tracks)
     if not isinstance(measure, AnytimeMeasure):
         values, used, decided = zip(
@@ -28,13 +49,19 @@ def looks(measure: NonconformityMeasure, tracks: Tracks) -> Looks:
         if len(short := np.flatnonzero(~found.decided)):  # they still have a most plausible label
             rest = tracks.select(short)
             found.evidence[:, short] = [rest.total_log_ratio(label) for label in labels]
-        return found
-    head = tracks.head(measure.horizon)
+        return Evidence(found, found)
+    head, decided_all = tracks.head(measure.horizon), np.ones(count, bool)
+    paths, finals = np.empty((len(labels), len(head.values))), np.empty((len(labels), count))
     try:
-        evidence = [checked(measure.evidence(head, label), len(head.values)) for label in labels]
+        for label in labels:
+            paths[label] = checked(measure.evidence(head, label), len(head.values))
+            finals[label] = checked(measure.final(head, label, paths[label]), count)
     except Exception as error:
         raise blame(measure, error) from error
-    return Looks(np.array(evidence), head.offsets, np.ones(count, np.int64), np.ones(count, bool))
+    return Evidence(
+        Looks(paths, head.offsets, np.ones(count, np.int64), decided_all),
+        Looks(finals, np.arange(count + 1), head.lengths, decided_all),
+    )
 
 
 def scores(measure: NonconformityMeasure, tracks: Tracks, label: int) -> Scores:
@@ -48,13 +75,3 @@ def scores(measure: NonconformityMeasure, tracks: Tracks, label: int) -> Scores:
         return Scores(checked(np.where(decided, found.values, 0.0), count), used, decided)
     except Exception as error:
         raise blame(measure, error) from error
-
-
-def true_scores(measure: NonconformityMeasure, tracks: Tracks, truth: Ints) -> tuple[Floats, Bools]:
-    """Each track's score for its own label, and whether it has one."""
-    values, decided = np.zeros(len(tracks)), np.zeros(len(tracks), bool)
-    for label in set(truth.tolist()) - {-1}:
-        own = np.flatnonzero(truth == label)
-        chosen = tracks if len(own) == len(tracks) else tracks.select(own)
-        values[own], _, decided[own] = scores(measure, chosen, label)
-    return values, decided

@@ -39,7 +39,10 @@ class ClassifierSettings(Settings):
         positional=True,
     )
     measure: Any = setting(
-        plugin("adaptive", "measure"), "How a track is scored.", str, positional=True
+        plugin(None, "measure"),
+        "How a track is scored: adaptive, or prefixes for training on raw features.",
+        str,
+        positional=True,
     )
     taxonomy: Any = setting(
         plugin(None, "taxonomy"),
@@ -78,6 +81,7 @@ class ClassifierSettings(Settings):
     )
 
     def __attrs_post_init__(self) -> None:
+        self.measure = self.measure or resolve("conformal_core.adaptive", "measure")
         check_accepts(self.measure, "tracks")
         labels, given = list(self.likelihoods), self.epsilon
         rates = given if isinstance(given, Mapping) else dict.fromkeys(labels, given)

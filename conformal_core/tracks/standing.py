@@ -8,11 +8,11 @@ import numpy as np
 
 from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import NonconformityMeasure
-from conformal_core.tracks.calibration import P_VALUES, Candidate, fewest_tracks, p_value
+from conformal_core.tracks.calibration import P_VALUES, Candidate, Reference, fewest_tracks, p_value
 from conformal_core.tracks.labelling import SIZES, Weights
 from conformal_core.tracks.predictor import CalibrationState
 from conformal_core.tracks.settings import ClassifierSettings
-from conformal_core.types import Floats, Ints
+from conformal_core.types import Floats, Ints, counted
 
 
 class Thresholds(NamedTuple):
@@ -34,8 +34,10 @@ class Standing(NamedTuple):
     weights: Weights
 
     @classmethod
-    def of(cls, config: ClassifierSettings, state: CalibrationState) -> "Standing":
-        scores, strata = state.calibration.contents()
+    def of(
+        cls, config: ClassifierSettings, state: CalibrationState, is_early: bool = False
+    ) -> "Standing":
+        scores, strata = state.calibration.contents(is_early)
         names, weights = state.categories.names, state.labelling.weights
         return cls(config, state.refitting.measure, names, scores, strata, weights)
 
@@ -59,13 +61,14 @@ class Standing(NamedTuple):
         strata = (len(names) or 1) * len(self.weights.by_kind)
         tree = Bag(self.scores, self.strata).tree(len(self.scores), 0, strata)
         scores = [-math.inf, *np.sort(self.scores).tolist(), math.inf]
-        form = P_VALUES.index(self.config.p_value)
+        reference = Reference(tree, len(self.scores), P_VALUES.index(self.config.p_value))
 
         def limit(label: Any) -> float:
             category = names.index(label) if label in names else 0
 
             def is_ruled_out(score: float) -> bool:
-                p = p_value(tree, self.weights, Candidate(score, category, 1.0), form)
+                candidate = Candidate(score, labels.index(label), category, 1.0)
+                p, _ = p_value(reference, self.weights, candidate)
                 return bool(p <= self.config.epsilon[label])
 
             return float(scores[bisect.bisect(scores, False, key=is_ruled_out) - 1])
@@ -81,9 +84,11 @@ def caveats(state: CalibrationState, labels: list[Any]) -> list[str]:
         "Label a random share of all tracks (see audit)."
         for kind, count in enumerate(state.labelling.unlabelled_runs().tolist())
         if count
-    ] + [
-        f"The labelled tracks changed after about {alarm.change:,} tracks, counting any from "
-        "training or earlier runs, so the calibration is out of date. Start a new classifier "
-        "on the tracks since."
-        for alarm in state.drift.alarms[-1:]
+    ]
+
+
+def shortfalls(needed: dict[Any, int]) -> list[str]:
+    return [
+        f"{category!r} needs {counted(count, 'more labelled track')}, or stays in every set."
+        for category, count in needed.items()
     ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from conformal_core.data.batch import Tracks
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.plugin import specs
-from conformal_core.tracks.scoring import true_scores
+from conformal_core.tracks.scoring import evidence_of
 from conformal_core.types import Bools, Ints
 
 if TYPE_CHECKING:
@@ -49,8 +49,10 @@ def wald_test(measure: NonconformityMeasure) -> Any:
 
 def sprt_errors(measure: NonconformityMeasure, tracks: Tracks, truth: Ints) -> Bools:
     """Where Wald's test alone decides wrongly."""
-    against, decided = true_scores(wald_test(measure), tracks, truth)
-    return decided & (against > 0)
+    if not len(tracks):
+        return truth > 0
+    own = evidence_of(wald_test(measure), tracks).own(truth)
+    return (truth >= 0) & own.decided & (own.final > 0)
 
 
 def by_class(result: "TrackResult", start: int) -> dict[Any, ClassSummary]:
@@ -93,7 +95,8 @@ def document(result: "TrackResult") -> dict[str, Any]:
             for label, own in classes.items()
         },
         "thresholds": {name: limit if math.isfinite(limit) else None for name, limit in limits},
-        "guarantee": None if result.caveats else standing.config.epsilon,
+        "guarantee": None if result.withheld else standing.config.epsilon,
+        "drifts": [alarm.change for alarm in result.alarms],
         "caveats": result.caveats,
         "needed": {words(category): count for category, count in standing.needed.items()},
         "settings": result.settings,

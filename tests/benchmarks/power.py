@@ -12,7 +12,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.timing import table
 from tests.data import RATIOS, REAL, STAND_IN, autoregression, class_errors, stand_in
 
-FIRST = int(sys.argv[1]) if __name__ == "__main__" and sys.argv[1:] else 0
+FIRST = int(sys.argv[1]) if "benchmarks" in sys.argv[0] and sys.argv[1:] else 0
 AFTER = 2000  # observations after the change; a miss counts as this many
 NORMAL = [(0.25, 1), (0.5, 1), (-1, 1), (2, 1), (0, 1.5), (0, 0.6)]
 FAMILIES = {
@@ -148,7 +148,9 @@ def figures(result, start=0):
 
 def simulated_tracks(seed, measure, options):
     tracks, labels = stand_in(np.random.default_rng([seed, 3]), 5000, **options)
-    return figures(cc.TrackClassifier(STAND_IN, measure, seed=seed).run(tracks, labels), 2500)
+    return figures(
+        cc.TrackClassifier(STAND_IN, measure, seed=seed).run(tracks, labels, early=True), 2500
+    )
 
 
 def track_rows():
@@ -169,20 +171,8 @@ def track_rows():
             ]
     for name in "vowel_scores.csv", "arabic_scores.csv":
         for measure in measures if (REAL / name).exists() else ():
-            result = cc.TrackClassifier(RATIOS, measure).run(pl.read_csv(REAL / name))
+            result = cc.TrackClassifier(RATIOS, measure).run(pl.read_csv(REAL / name), early=True)
             yield [name, f"`{measure}`", *figures(result)]
-
-
-def selective(seed, rest):
-    rng = np.random.default_rng([seed, 4])
-    tracks, labels = stand_in(rng, 5000)
-    classifier, missed = cc.TrackClassifier(STAND_IN, seed=seed), np.zeros(5000, bool)
-    for number, (track, label) in enumerate(zip(tracks, labels, strict=True)):
-        answer = classifier.predict(number, track).labels
-        missed[number] = label not in answer
-        if 1 in answer or rng.random() < rest:
-            classifier.feedback(number, label)
-    return [100 * missed[labels == label].mean() for label in (0, 1)]
 
 
 if __name__ == "__main__":
@@ -195,5 +185,3 @@ if __name__ == "__main__":
     table("Alarms, % of runs", ["After", "Interval covers", "Right kind", "One alarm only"], rows)
     header = ["Tracks", "Measure", "Error 0, %", "Error 1, %", "Multi-label, %", "Measurements"]
     table("Tracks", header, track_rows())
-    rows = ([f"{rest:.0%}", *over_seeds(selective, 40, rest).mean(axis=0)] for rest in (0.1, 0.3))
-    table("Selective feedback", ["Unflagged tracks labelled", "Error 0, %", "Error 1, %"], rows)

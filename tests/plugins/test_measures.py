@@ -156,7 +156,7 @@ def test_the_lemma_thresholds_lie_outside_walds_so_no_set_is_multi_label(rng, me
 
 @pytest.mark.parametrize(("law", "most"), [((0.7, 2.5), 2.1), ((0, 4), 2.1), ((1.5, 1), 4)])
 def test_adaptive_learns_the_outliers(rng, law, most):
-    result = cc.TrackClassifier(STAND_IN).run(*stand_in(rng, 5000, law=law))
+    result = cc.TrackClassifier(STAND_IN).run(*stand_in(rng, 5000, law=law), early=True)
     assert result.sets[2500:].all(axis=1).mean() <= 0.01
     assert result.measurements[2500:].mean() <= most
 
@@ -164,7 +164,7 @@ def test_adaptive_learns_the_outliers(rng, law, most):
 def test_without_outliers_adaptive_is_as_quick_as_the_sprt(rng):
     data = stand_in(rng, 5000, outliers=0)
     adaptive, sprt = (
-        cc.TrackClassifier(STAND_IN, name).run(*data) for name in ("adaptive", "s_tau")
+        cc.TrackClassifier(STAND_IN, name).run(*data, early=True) for name in ("adaptive", "s_tau")
     )
     assert adaptive.measurements[2500:].mean() <= sprt.measurements[2500:].mean()
 
@@ -173,7 +173,8 @@ def test_without_outliers_adaptive_is_as_quick_as_the_sprt(rng):
 def test_on_real_tracks_adaptive_is_the_least_ambiguous(name):
     table = pl.read_csv(real(name))
     adaptive, *papers = (
-        cc.TrackClassifier(RATIOS, m).run(table) for m in ("adaptive", "s_tau", "extended_s")
+        cc.TrackClassifier(RATIOS, m).run(table, early=True)
+        for m in ("adaptive", "s_tau", "extended_s")
     )
     assert adaptive.sets.all(axis=1).mean() < min(
         result.sets.all(axis=1).mean() for result in papers

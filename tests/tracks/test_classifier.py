@@ -58,7 +58,8 @@ def test_selective_labels_are_weighted_by_their_inverse_rate(rng):
         kind: kinds.count(kind) / sum(row[0] == kind for row in scores) for kind, _, _ in scores
     }
     own = np.array([(weights[kind], ratio >= 0.3) for kind, label, ratio in scores if label == 0])
-    expected = (own[:, 0] @ own[:, 1] + own[:, 0].mean()) / (own[:, 0].sum() + own[:, 0].mean())
+    miss = max(weight for (best, size), weight in weights.items() if best != 0 or not size)
+    expected = (own[:, 0] @ own[:, 1] + miss) / (own[:, 0].sum() + miss)
     assert classifier.predict("new", [0.3]).p_values[0] == pytest.approx(expected)
 
 
@@ -74,7 +75,7 @@ def test_late_feedback_is_not_taken_for_selective(rng):
 def test_anytime_answers_stop_at_the_first_look_that_leaves_one_label(rng):
     tracks, labels = rng.normal(size=(300, 12)), rng.integers(2, size=300)
     tracks += 0.6 * (2 * labels[:, None] - 1)
-    result = cc.TrackClassifier(RATIOS, "anytime_s").run(tracks, labels)
+    result = cc.TrackClassifier(RATIOS, "anytime_s").run(tracks, labels, early=True)
     peaks = [np.maximum.accumulate(sign * tracks.cumsum(axis=1), axis=1) for sign in (1, -1)]
     for i in range(300):
         bags = [peak[:i, -1][labels[:i] == y] for y, peak in enumerate(peaks)]
@@ -108,9 +109,9 @@ def test_any_chunking_gives_identical_results(cuts, measure, seed):
 def test_batch_single_and_live_use_agree(rng, measure):
     tracks, labels = stand_in(rng, 200, length=4)
     batch, single, live = (cc.TrackClassifier(STAND_IN, measure, audit=0.3) for _ in range(3))
-    result = batch.run(tracks, labels)
+    result = batch.run(tracks, labels, early=True)
     for number, (track, label) in enumerate(zip(tracks, labels, strict=True)):
-        assert single.predict(number, track) == result[number]
+        assert single.predict(number, track, early=True) == result[number]
         looks = [live.observe(number, part) for part in (track[0], track[1:3], track[3])]
         assert live.end(number) == result[number]
         assert all(look == result[number] for look in looks if look.decided)
@@ -164,7 +165,7 @@ def test_every_shape_of_tracks_gives_one_result(rng):
         (([[1], [2]], [0]), "Expected 2 labels"),
         ((cc.Tracks(np.zeros(6), np.array([0, 3, 99])),), "offsets must rise"),
         (([1, 2], [0, 0]), "Expected tracks"),
-        (([[[1, 2]]], [0]), "takes 1 features, not 2"),
+        (([[[1, 2], [3, 4]]], [0]), "takes 1 features, not 2"),
         (({"track": [1, 1], "label": [0, 1], "x": [1, 2]},), "track 1 has two labels"),
     ],
 )
@@ -354,11 +355,14 @@ def test_each_labelling_policy_gives_its_own_p_value(rng, policy, score):
     weights = {kind: kinds.count(kind) / sum(row[0] == kind for row in rows) for kind, _, _ in rows}
     for label, sign in enumerate([1, -1]):
         own = np.array([(weights[k], sign * x >= sign * score) for k, y, x in rows if y == label])
-        plain, weighted = own[:, 1].sum(), own[:, 0] @ own[:, 1] / own[:, 0].mean()
-        count = {"auto": max(plain, weighted), "blind": plain, "by_answer": weighted}[policy]
-        assert abs(plain - weighted) > 1
-        found = classifier.predict(("new", label), [score]).p_values[label]
-        assert found == pytest.approx((count + 1) / (len(own) + 1))
+        miss = max(weight for (best, size), weight in weights.items() if best != label or not size)
+        plain = (own[:, 1].sum() + 1) / (len(own) + 1)
+        weighted = (own[:, 0] @ own[:, 1] + miss) / (own[:, 0].sum() + miss)
+        expected = {"auto": max(plain, weighted), "blind": plain, "by_answer": weighted}[policy]
+        assert abs(plain - weighted) > 0.002
+        assert classifier.predict(("new", label), [score]).p_values[label] == pytest.approx(
+            expected
+        )
 
 
 def test_an_undecided_track_leaves_the_p_values_as_they_were():
@@ -373,6 +377,7 @@ class Shifted(cc.NonconformityMeasure):
     """Its fit moves every score, and it stops at the first measurement until then."""
 
     stops_early = True
+    fewest_tracks = 0
 
     def __init__(self, is_fitted=False):
         self.is_fitted = is_fitted

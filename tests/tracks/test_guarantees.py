@@ -180,7 +180,8 @@ def test_a_drift_in_labelled_tracks_raises_an_alarm(rng, measure):
     assert not classifier.run(tracks[:1500], labels[:1500]).caveats
     result = classifier.run(tracks[1500:] / 2, labels[1500:])
     assert abs(result.alarms[0].change - 1500) < 20
-    assert "out of date" in result.caveats[0]
+    assert len(result.alarms) == 1 and not result.caveats
+    assert classifier.saved()["calibration"]["numbers"].min() >= 1490
 
 
 def test_training_never_fits_on_its_calibration_tracks(rng):
@@ -190,7 +191,7 @@ def test_training_never_fits_on_its_calibration_tracks(rng):
         labels = rng.integers(2, size=600)
         tracks = rng.normal(0.3 * labels[:, None, None], size=(600, 2, 6))
         classifier = cc.TrackClassifier.train(
-            tracks[:300], labels[:300], "kernel_density(0.3)", seed=seed
+            tracks[:300], labels[:300], "kernel_density(0.3)", seed=seed, layout="steps_first"
         )
         errors.append([1 - classifier.run(tracks[300:]).sets[np.arange(300), labels[300:]].mean()])
     assert_within(errors, 0.05)
@@ -206,7 +207,7 @@ def test_the_drift_monitor_sees_a_fair_sample_of_selective_labels(rng):
     """One class's misses are flagged, so they would be ten times too common among its labels."""
     classifier, _ = selective(rng, 0.1, 3000, "track_mean")
     saved = classifier.saved()
-    watched = saved["drift"]["stream"]["observations"]
+    watched = saved["drift"]["streams"]["labelled", None]["observations"]
     assert watched < 0.3 * saved["refitting"]["labelled"]
     assert watched == pytest.approx(0.1 * 3000, rel=0.5)
 

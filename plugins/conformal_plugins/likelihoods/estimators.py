@@ -60,13 +60,9 @@ def calibrated(estimator: Any, tracks: cc.Tracks, labels: cc.Ints) -> Any:
 
     if estimator is None:
         return fitted(make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)))
-    parameters = estimator.get_params().items()
-    unseeded = [
-        name for name, value in parameters if name.endswith("random_state") and value is None
-    ]
-    estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, tracks.seed))
+    estimator = seeded(estimator, tracks.seed)
     try:
-        return fitted(AsGiven(estimator, _names(tracks, labels), tracks.feature_names))
+        return fitted(AsGiven(estimator, names_of(tracks, labels), tracks.feature_names))
     except Exception as error:
         try:
             return fitted(estimator)  # some take only arrays, or only the labels 0, 1, ...
@@ -74,8 +70,17 @@ def calibrated(estimator: Any, tracks: cc.Tracks, labels: cc.Ints) -> Any:
             raise error from None
 
 
-def _names(tracks: cc.Tracks, labels: cc.Ints) -> Any:
+def names_of(tracks: cc.Tracks, labels: cc.Ints) -> Any:
     """Each label as the user gave it, if scikit-learn takes its type and sorts it as we do."""
     numbers, firsts = np.unique(labels, return_index=True)
     names = [] if tracks.labels is None else tracks.labels[firsts].tolist()
     return np.array(names) if {type(name) for name in names} in ({str}, {int}, {bool}) else numbers
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """A copy, with this seed wherever it has none."""
+    parameters = estimator.get_params().items()
+    unseeded = [
+        name for name, value in parameters if name.endswith("random_state") and value is None
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))

@@ -1,0 +1,188 @@
+"""The error stays at ε as tracks really come."""
+
+import numpy as np
+import pytest
+
+import conformal_core as cc
+from tests.benchmarks import live
+from tests.data import RATIOS, STAND_IN, stand_in
+
+README = {"bird": "gaussian(-1)", "drone": "gaussian(1)"}
+
+
+def birds(rng, count, length=10):
+    labels = rng.choice(list(README), count)
+    return rng.normal(np.where(labels == "bird", -1, 1)[:, None], size=(count, length)), labels
+
+
+def mean_of(use, seeds, *arguments):
+    return np.mean([use(seed, *arguments) for seed in range(seeds)], axis=0)
+
+
+def test_pooled_training_calibrates_on_rare_classes_too(rng):
+    errors = []
+    for seed in range(60):
+        labels = np.append(np.arange(1, 7).repeat(2), [0] * 68)
+        labels = np.append(labels, rng.choice(labels, 300))
+        tracks = rng.normal(3.0 * (labels[:, None] > 0), size=(380, 3))
+        classifier = cc.TrackClassifier.train(
+            tracks[:80], labels[:80], "gaussian", taxonomy="pooled", measure="track_mean", seed=seed
+        )
+        errors.append(1 - classifier.run(tracks[80:]).sets[np.arange(300), labels[80:]].mean())
+    assert 0.02 < np.mean(errors) < 0.06
+
+
+def test_tracks_that_open_together_are_not_judged_by_the_short_ones():
+    assert mean_of(live.opening_together, 3, 2, 400).max() < 0.055
+
+
+def test_tracks_that_are_cut_off_once_decided():
+    assert 0.03 < mean_of(live.cut_off, 4, 2).mean() < 0.052
+
+
+def test_a_few_audits_keep_the_unflagged_classes_error():
+    errors = mean_of(live.selective, 10, 2, True, 800)
+    assert errors[0] < 0.06 and errors[1] < 0.03
+
+
+@pytest.mark.parametrize(("classes", "early"), [(2, True), (2, False), (4, True)])
+def test_it_recovers_from_drift_and_says_so_once(classes, early):
+    *errors, alarms = mean_of(live.drift, 16, classes, None, early)
+    assert max(errors) < 0.06 and 100 * alarms == pytest.approx(1, abs=0.07)
+
+
+def test_it_recovers_from_drift_that_selective_labels_hide():
+    *errors, alarms = mean_of(live.drift, 4, 2, 0.05)
+    assert max(errors) < 0.06 and 100 * alarms == pytest.approx(1)
+
+
+def test_a_drift_too_slight_to_find_is_tracked(rng):
+    errors = []
+    for _ in range(20):
+        classifier = cc.TrackClassifier(live.laws(10))
+        classifier.run(*live.draw(rng, 3000, 10))
+        tracks, labels = live.draw(rng, 3000, 10, shift=-0.12)
+        errors.append(classifier.run(tracks, labels).errors[1000:][labels[1000:] == 9].mean())
+    assert np.mean(errors) < 0.068
+
+
+def test_errors_that_are_labelled_sooner_than_the_rest_are_no_drift(rng):
+    for seed in range(3):
+        (tracks, labels), classifier = (
+            live.draw(rng, 1500, 2),
+            cc.TrackClassifier(live.laws(2), seed=seed),
+        )
+        for number, track in enumerate(tracks):
+            if labels[number] not in classifier.predict(number, track, early=True).labels:
+                classifier.feedback(number, labels[number])
+            if number >= 500 and number - 500 in classifier.pending[:1]:
+                classifier.feedback(number - 500, labels[number - 500])
+        assert not classifier.alarms and not classifier.caveats
+
+
+@pytest.mark.parametrize("count", [60, 500])
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_a_track_far_from_every_class_gets_an_empty_set(rng, count, is_trained):
+    tracks, labels = birds(rng, count * (1 + is_trained), 20)
+    classifier = (
+        cc.TrackClassifier.train(tracks, labels) if is_trained else cc.TrackClassifier(README)
+    )
+    classifier.run(*birds(rng, count, 20))
+    for answer in classifier.predict(0, [1000.0] * 20), classifier.observe(1, [1000.0] * 20):
+        assert answer.labels == set() and answer.credibility <= 0.05
+
+
+def test_a_whole_track_is_answered_from_all_of_it(rng):
+    tracks, labels = birds(rng, 3000)
+    whole, early = (
+        cc.TrackClassifier(README).run(tracks, labels, early=flag) for flag in (False, True)
+    )
+    assert (whole.measurements == 10).all() and early.measurements[100:].mean() < 2.5
+    assert np.mean(whole.best != labels) < 0.003 and (whole.sizes[100:] == 1).mean() > 0.995
+    assert whole.sets[np.arange(3000), whole.best_index][whole.sizes > 0].all()
+
+
+def test_a_whole_tracks_p_values_rank_its_final_evidence(rng):
+    labels = rng.integers(2, size=300)
+    tracks = rng.normal(0.2 * (2 * labels[:, None] - 1), size=(300, 6))
+    result, sums = cc.TrackClassifier(RATIOS, "anytime_s").run(tracks, labels), tracks.sum(axis=1)
+    for row in range(300):
+        bags = [sign * sums[:row][labels[:row] == y] for y, sign in enumerate([1, -1])]
+        expected = [
+            ((bag >= s).sum() + 1) / (len(bag) + 1)
+            for bag, s in zip(bags, [sums[row], -sums[row]], strict=True)
+        ]
+        np.testing.assert_allclose(result.p_values[row], expected)
+
+
+@pytest.mark.parametrize(
+    ("means", "shares", "count"),
+    [((-1, 0, 1), None, 2000), ((-1, 0, 1), None, 400), ((-2, 0, 2), (0.49, 0.49, 0.02), 2000)],
+)
+def test_adaptive_is_no_worse_than_right_likelihoods(rng, means, shares, count):
+    laws, rates = {mean: f"gaussian({mean})" for mean in means}, []
+    for _ in range(10):
+        labels = rng.choice(means, count, p=shares)
+        tracks = rng.normal(labels[:, None], size=(count, 10))
+        runs = (
+            cc.TrackClassifier(laws, name).run(tracks, labels, early=True)
+            for name in ("adaptive", "anytime_s")
+        )
+        rates.append([(run.sizes[count // 2 :] > 1).mean() for run in runs])
+    ours, plain = np.mean(rates, axis=0)
+    assert ours < plain + 0.02
+
+
+def test_a_rare_class_does_not_stop_the_others_from_being_learned(rng):
+    classifier = cc.TrackClassifier(STAND_IN | {2: "gaussian(30)"})
+    tracks, labels = stand_in(rng, 2000)
+    assert classifier.run(tracks, labels, early=True).sets[1000:, :2].all(axis=1).mean() < 0.03
+
+
+def test_a_live_track_keeps_the_calibration_of_its_birth_across_a_save(rng, tmp_path):
+    classifier, track = cc.TrackClassifier(STAND_IN), [0.1, -0.1, 0.2, 0.3, 2.0, 2.0]
+    classifier.run(*stand_in(rng, 150))
+    expected = classifier.predict("twin", track, early=True)
+    for name, count in ("a", 10), ("b", 300):
+        assert not classifier.observe(name, track[0]).decided
+        classifier.run(*stand_in(rng, count))
+    classifier.observe("young", track)
+    classifier.feedback("young", 1)
+    classifier.save(tmp_path / "state")
+    classifier, labelled = cc.load(tmp_path / "state"), 460
+    assert classifier.observe("a", track[1:]).p_values == expected.p_values
+    for name, admitted in ("a", 0), ("b", 1):
+        classifier.end(name)
+        assert classifier.saved()["refitting"]["labelled"] == labelled + admitted
+
+
+def test_a_track_that_is_never_ended_does_not_hold_up_the_labels(rng):
+    classifier = cc.TrackClassifier(STAND_IN, "anytime_s")
+    classifier.observe("lost", 0.0)
+    for number, (track, label) in enumerate(zip(*stand_in(rng, 100, length=3), strict=True)):
+        for value in track:
+            classifier.observe(number, value)
+        classifier.feedback(number, label)
+    assert classifier.saved()["refitting"]["labelled"] == 100
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_a_class_can_be_added(rng, is_trained, tmp_path):
+    tracks, labels = birds(rng, 400)
+    classifier = (
+        cc.TrackClassifier.train(tracks, labels) if is_trained else cc.TrackClassifier(README)
+    )
+    classifier.run(*birds(rng, 200))
+    classifier.predict("odd", rng.normal(5, 1, 10)), classifier.observe("open", 0.0)
+    with pytest.raises(cc.ConformalError, match="add_label"):
+        classifier.feedback("odd", "crow")
+    classifier.add_label("crow", None if is_trained else "gaussian(5)")
+    classifier.feedback("odd", "crow"), classifier.feedback("open", "drone")
+    assert classifier.needed == {"crow": 18}
+    classifier.save(tmp_path / "state")
+    classifier = cc.load(tmp_path / "state")
+    classifier.run(rng.normal(5, 1, (40, 10)), ["crow"] * 40)
+    answers = classifier.run(
+        np.repeat([[-1.0], [5], [1]], 10, axis=1) + rng.normal(0, 0.7, (3, 10))
+    )
+    np.testing.assert_array_equal(answers.sets, np.eye(3))
