@@ -17,6 +17,7 @@ from conformal_core.types import ConformalError, Floats
 
 NUMBER = re.compile(r"\s*[-+−]?[$€£¥]?\s?(\d[\d.,' \u00a0]*|[.,]\d+)(e[-+]?\d+)?\s*", re.I)
 QUANTITY = re.compile(NUMBER.pattern + r"([^\d\s]{1,4})?\s*", re.I)  # with any unit
+WHOLE = re.compile(r"^(-?\d+)\.0+$")
 FEW = 20  # so few distinct quantities, such as "8 GB", are categories
 Levels = dict[float, Any]  # each category's name by its code, with the commonest last
 
@@ -34,8 +35,8 @@ class Cells(NamedTuple):
 
 
 def code_of(name: Any) -> float:
-    """A number in [0, 1). 7, 7.0 and "7" are one category."""
-    text = str(int(name) if isinstance(name, float) and name.is_integer() else name)
+    """A number in [0, 1). 7, 7.0, "7" and "7.0" are one category."""
+    text = WHOLE.sub(r"\1", str(name))
     digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest()
     return int.from_bytes(digest) / 2**48
 

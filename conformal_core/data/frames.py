@@ -36,6 +36,15 @@ def column_of(table: Any, name: Any) -> Any:
     return table[name]
 
 
+def from_records(table: Any) -> Any:
+    """A list of dicts as a dict of columns. Anything else is left as it is."""
+    if not (isinstance(table, list) and table and all(isinstance(row, dict) for row in table)):
+        return table
+    return {
+        name: [row.get(name) for row in table] for name in {key: 0 for row in table for key in row}
+    }
+
+
 def without(table: Any, name: Any) -> Any:
     rest = [other for other in names_in(table) if other != name]
     return {other: table[other] for other in rest} if isinstance(table, dict) else table[rest]

@@ -9,6 +9,7 @@ import polars as pl
 
 from conformal_core.data.cells import hold_numbers
 from conformal_core.data.times import is_time
+from conformal_core.files.layout import fold
 from conformal_core.files.numbers import MISSING, SPELLINGS
 from conformal_core.files.table import Chunk, Options, Table
 from conformal_core.plugin import specs
@@ -48,7 +49,7 @@ class Selection(NamedTuple):
     optional: Sequence[str]  # roles that may have blanks
 
     @classmethod
-    def of(cls, table: Table, columns: Columns, config: Any) -> "Selection":
+    def of(cls, table: Table, columns: Columns, config: Any, is_trained: bool) -> "Selection":
         roles = {role: table.find(name) for role, name in columns.roles().items()}
         stated = [table.find(name) for name in columns.categories]
         if columns.exclude and not columns.all_columns:
@@ -56,7 +57,8 @@ class Selection(NamedTuple):
         if columns.all_columns and columns.values:
             raise no_effect("--column", "--all-columns takes them all.")
         if columns.all_columns:
-            watched = table.others([*roles.values(), *map(table.find, columns.exclude)])
+            excluded = [name for name in columns.exclude if table.has(name) or not is_trained]
+            watched = table.others([*roles.values(), *map(table.find, excluded)])
         else:
             watched = table.watched([*columns.values, *columns.categories], roles)
         cells = {}
@@ -121,12 +123,20 @@ class Selection(NamedTuple):
             ]
         )
 
-    def trained(self, path: Path, reading: Options) -> tuple[pl.DataFrame, "Selection"]:
+    def trained(
+        self, path: Path, reading: Options, columns: Columns
+    ) -> tuple[pl.DataFrame, "Selection"]:
         """The same columns of a file of training rows, and this selection with its types."""
         other, own = Table(path, self.names, reading), self.table.columns
         roles = {role: own[one] for role, one in self.roles.items() if role != "time"}
         roles = {role: name for role, name in roles.items() if role == "group" or other.has(name)}
         watched = [*map(other.find, self.names)]
+        excluded = set(map(fold, columns.exclude))
+        absent = [x for x in other.columns if not self.table.has(x) and fold(x) not in excluded]
+        if absent and columns.all_columns:
+            raise ConformalError(
+                f"{self.table.name} lacks {absent} of {path}. Pass --exclude if that is meant."
+            )
         cells = other.preview({*watched, *map(other.find, roles.values())})
         is_text = [
             mine in self.categorical or (one in cells and _type_of(cells[one]) == "text")

@@ -85,9 +85,9 @@ def monitor_file(
     config.check_reads(columns.label, columns.group)
     if config.measure.signed and not columns.label:
         raise ConformalError("This measure needs the true responses: pass --label.")
-    selection = Selection.of(table, columns, config)
+    selection = Selection.of(table, columns, config, bool(train))
     if train:
-        rows, selection = selection.trained(Path(train), reading)
+        rows, selection = selection.trained(Path(train), reading, columns)
         fresh = Monitor(**settings, train=rows)
     options: dict[str, Any] = {
         role: fold(getattr(columns, role) or "") for role in ("time", "group", "label")

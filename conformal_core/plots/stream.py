@@ -28,6 +28,7 @@ class Series(NamedTuple):
     log10_capital: Floats
     alarms: list[Alarm]
     levels: dict[float, Any]  # for categories
+    usual: Floats | None  # the range of nearly all training rows
 
 
 class Axis(NamedTuple):
@@ -75,6 +76,10 @@ def draw_stream(traces: Sequence[Trace], path: Any = None) -> Any:
         for panel, one, shade in zip(panels, shown, SHADES, strict=False):
             (_draw_shares if one.levels else _draw_values)(panel, axis, one, shade)
             draw_line(bottom, axis, one.rows, one.log10_capital, shade)
+            if one.usual is not None:
+                entries["98% of training"] = panel.axhspan(
+                    *one.usual, color="grey", alpha=0.12, linewidth=0
+                )
             for alarm in one.alarms[:MOST_MARKED]:
                 entries |= _mark_alarm(panel, axis, alarm)
                 bottom.axvline(
@@ -88,7 +93,7 @@ def draw_stream(traces: Sequence[Trace], path: Any = None) -> Any:
         hidden = len(series) - len(shown)
         axis.label(bottom, f" ({hidden} more series are not drawn)" * bool(hidden))
         has_pattern = any(alarm.pattern for one in shown for alarm in one.alarms)
-        bottom.set_ylabel("log10 capital" + ", then evidence" * has_pattern)
+        bottom.set_ylabel("log10 capital" + ",\nthen evidence" * has_pattern)
         if pairs := [(handle, name) for name, handle in entries.items()]:
             legend(figure, pairs, loc="outside lower center", ncols=len(pairs))
     return figure
@@ -120,7 +125,21 @@ def _series(traces: Sequence[Trace]) -> Iterator[Series]:
             ]
             title = str(name) if traces[0].batch.columns and names != (0,) else "value"
             title = title if key is None else f"{title}, stream {keys}"
-            yield Series(title, rows, data, paths[name if name in paths else None], raised, levels)
+            yield Series(
+                title,
+                rows,
+                data,
+                paths[name if name in paths else None],
+                raised,
+                levels,
+                _usual(traces[0], name),
+            )
+
+
+def _usual(trace: Trace, name: Any) -> Floats | None:
+    if trace.training is None or trace.training.keys or name in trace.training.levels:
+        return None
+    return np.nanquantile(trace.training.values[:, trace.batch.names.index(name)], [0.01, 0.99])
 
 
 def _urgency(series: Series) -> float:
@@ -143,7 +162,7 @@ def _draw_shares(panel: Any, axis: Axis, series: Series, shade: str) -> None:
     named = [code_of(one.category) for one in series.alarms if one.category is not None]
     chosen = list(dict.fromkeys([*named, *codes[np.argsort(-counts)[:3]].tolist()]))[:3]
     span, lines = max(len(series.rows) // 30, 1), []
-    for code, tint in zip(chosen, (shade, "dimgrey", "silver"), strict=False):
+    for code, tint in zip(chosen, (shade, "black", "silver"), strict=False):
         totals = np.append(0, np.cumsum(series.values == code))
         draw_line(
             panel, axis, series.rows[span - 1 :], (totals[span:] - totals[:-span]) / span, tint

@@ -10,6 +10,7 @@ from conformal_core.streams.step import Scored
 from conformal_core.types import Floats
 
 UNSEEN = 1.0  # is added to the code of a category that the fitting share of train lacks
+CELLS = np.array([0.001, 0.01, 0.04, *np.linspace(0.1, 0.9, 9), 0.96, 0.99, 0.999])  # of ranks
 NOTABLE = 3.0  # the surprise that one sample in twenty has by chance
 
 
@@ -23,7 +24,7 @@ class Difference(NamedTuple):
 
 
 def of_values(normal: Scored, sample: Scored) -> Difference:
-    """By the level and the spread of the ranks, as in Lepage's test."""
+    """By the level and the spread of the ranks, as in Lepage's test, and by their lumps."""
     own, levels = np.zeros(len(normal.scores)), np.full(len(sample.scores), np.nan)
     for category in np.intersect1d(normal.categories, sample.categories).tolist():
         is_own, is_live = normal.categories == category, sample.categories == category
@@ -42,8 +43,14 @@ def of_values(normal: Scored, sample: Scored) -> Difference:
     size = describing.typical if is_level else describing.spread
     side = "up" if (moved if is_level else widened) > 0 else "down"
     below = np.sort(levels).searchsorted(points := np.append(own, levels), "right") / len(levels)
+    counts = [
+        np.bincount(CELLS.searchsorted(one), minlength=len(CELLS) + 1) for one in (own, levels)
+    ]
+    lumps = share_evidence(counts[0], len(own), counts[1], len(levels)).max() / dispersion(
+        _autocorrelation(seen)
+    )
     return Difference(
-        surprise=max(shift**2, widening**2) / 2,
+        surprise=max(shift**2 / 2, widening**2 / 2, lumps - math.log(len(CELLS))),
         distance=float(np.abs(below - own.searchsorted(points, "right") / len(own)).max()),
         kind=f"{'level' if is_level else 'spread'}_{side}",
         before=size(normal.scores),

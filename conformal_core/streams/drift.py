@@ -21,24 +21,36 @@ class Drift(NamedTuple):
     has_left: bool = False  # whether it ever was not
     since: int = 0  # the first observation of the current regime
     due: int = NEVER  # the count of observations at which it is next compared
+    farthest: float = 0.0  # its largest distance from training, since it last left
 
     def after_change(self, since: int, seen: int, found: Difference, is_sure: bool) -> "Drift":
         """`found` is how the rows from `since` on differ."""
-        differs = is_sure or found.surprise > NOTABLE
         # The rows that raised the alarm overstate the change, so more are needed to rule it out.
-        due = seen + 4 * (seen - since) + BRIEF
-        return Drift(self.normal, found if differs else None, self.has_left or differs, since, due)
+        due = seen + 7 * (seen - since) + BRIEF
+        is_apart = found.distance > 0.9 and seen - since > BRIEF // 4  # however dependent they are
+        differs = is_sure or is_apart or found.surprise > NOTABLE
+        return self._then(found, differs)._replace(since=since, due=due)
 
     def reviewed(self, seen: int, found: Difference, surprise: float) -> "Drift":
         """It comes back once the rest may be chance, and leaves again only beyond `surprise`."""
-        if self.difference is None:
-            differs = found.surprise > surprise
-        else:
-            has_shrunk = found.distance < self.difference.distance / 3
-            differs = found.surprise > (3 * NOTABLE if has_shrunk else NOTABLE / 2)
-        due = seen + min(max((seen - self.since) // 2, BRIEF // 2), SAMPLE)
-        return Drift(
-            self.normal, found if differs else None, self.has_left or differs, self.since, due
+        differs, rows = found.surprise > surprise, seen - self.since
+        if self.difference is not None:
+            has_shrunk = found.distance < self.farthest / 3
+            differs = found.surprise > (3 if has_shrunk else 2 / 3) * NOTABLE
+            differs |= found.distance > max(self.farthest / 2, 4 / rows**0.5)
+        return self._then(found, differs)._replace(
+            due=seen + min(max(rows // 3, BRIEF // 2), SAMPLE)
+        )
+
+    def sampled_from(self, seen: int) -> int:
+        """A review takes the later half of a regime, in case it ended unseen."""
+        return max(min((self.since + seen) // 2, seen - BRIEF), self.since)
+
+    def _then(self, found: Difference, differs: bool) -> "Drift":
+        if not differs:
+            return self._replace(difference=None, farthest=0.0)
+        return self._replace(
+            difference=found, has_left=True, farthest=max(self.farthest, found.distance)
         )
 
     def saved(self) -> dict[str, Any]:
@@ -54,4 +66,11 @@ class Drift(NamedTuple):
         require(count(saved["since"]) <= seen < due, "drift")
         difference = saved["difference"] and Difference(**saved["difference"])
         normal = Scored.restored(saved["normal"], categories)
-        return cls(normal, difference, bool(saved["has_left"]), saved["since"], due)
+        return cls(
+            normal,
+            difference,
+            bool(saved["has_left"]),
+            saved["since"],
+            due,
+            float(saved["farthest"]),
+        )

@@ -133,6 +133,17 @@ class Monitor(Saveable):
         return list({name: 0 for one in self.status if one.drifted for name in one.columns})
 
     @property
+    def untrained(self) -> list[tuple[Any, Any]]:
+        """Each (stream, column) that `train` has nothing for, so is set against its own past."""
+        with self._lock:
+            return [
+                (key, name)
+                for key, stream, pipeline in self._each_stream()
+                for name, progress in zip(pipeline.names, stream.progress, strict=False)
+                if progress.drift is None and self._setup.training is not None
+            ]
+
+    @property
     def empty(self) -> list[tuple[Any, Any]]:
         """Each (stream, column) that has had no value at all."""
         with self._lock:
@@ -195,6 +206,7 @@ class Monitor(Saveable):
             ids: names for the predictions, for `feedback`. By default their row numbers.
             progress: show a bar on a terminal or in a notebook.
         """
+        values = frames.from_records(values)
         if isinstance(ids, str):
             values, ids = frames.without(values, ids), frames.column_of(values, ids)
         with self._lock:
@@ -309,6 +321,7 @@ class Monitor(Saveable):
             threshold=math.exp(pipeline.watchers[0].log_threshold) if has_one_threshold else None,
             library=frames.library_of(table),
             channels=tuple(pipeline.names),
+            training=setup.training,
         )
         self._streams |= streams
         self._setup, self._rows = setup, first + total
@@ -329,7 +342,7 @@ class Monitor(Saveable):
         if not len(batch.values):
             return batch, setup, {}
         if not self._streams:
-            setup = setup.for_input(batch, roles, table)
+            setup = setup.for_input(batch, roles, table, columns is not None)
         elif (batch.keys is None) != (None in self._streams):
             had = "with" if batch.keys is None else "without"
             raise ConformalError(f"Earlier rows came {had} keys (by), so these must too.")

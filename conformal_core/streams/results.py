@@ -81,6 +81,7 @@ class Trace:
     batch: Observations
     library: str | None
     channels: tuple[Any, ...] = ()  # a name for each column of `p_values`; None for several at once
+    training: Any = None
 
     @property
     def skipped(self) -> int:

@@ -47,10 +47,15 @@ def standing(monitor: Any, columns: Sequence[Any], is_trained: bool) -> Iterator
     """How a monitor of these columns stands now."""
     status, only = monitor.status, columns[0] if len(columns) == 1 else None
     drifted, back = ([one for one in status if one.drifted == now] for now in (True, False))
+    if untrained := monitor.untrained:
+        names = _listed(
+            list({subject([only if name is None else name], key): 0 for key, name in untrained})
+        )
+        yield f"Training has no rows, or no labels, to compare with {names}."
     if drifted:
         yield "Differs from training now, from the furthest on:"
     elif is_trained:
-        yield "No column differs from training now."
+        yield f"No {'other ' * bool(untrained)}column differs from training now."
     for one in drifted[:MOST_LINES]:
         size = "" if math.isnan(one.before) else ", from {} to {}".format(*_sizes(one))
         yield f"  {subject(one.columns, one.stream, one.watched)}: {_kind(one)}{size}"
@@ -73,9 +78,9 @@ def standing(monitor: Any, columns: Sequence[Any], is_trained: bool) -> Iterator
 
 def subject(columns: Sequence[Any], stream: Any = None, watched: str | None = None) -> str:
     names = _listed([f'"{name}"' for name in columns if name is not None]) or "the score"
-    names = {"predictions": f"the predictions of {names}", "missing": f"the gaps of {names}"}.get(
-        watched or "", names
-    )
+    if watched:
+        is_named = any(isinstance(name, str) for name in columns)
+        names = f"the {'gaps' if watched == 'missing' else watched}" + f" of {names}" * is_named
     keys = stream if isinstance(stream, tuple) else [stream]
     return names if stream is None else f"{names} of " + ", ".join(f'"{key}"' for key in keys)
 

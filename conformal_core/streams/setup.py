@@ -74,7 +74,7 @@ class Setup:
             types = Types(categorical, {name for name, _ in pairs} - categorical)
         return Reading(config.skip_missing, types, config.has_late_labels)
 
-    def for_input(self, batch: Observations, roles: Roles, table: Any) -> "Setup":
+    def for_input(self, batch: Observations, roles: Roles, table: Any, is_chosen: bool) -> "Setup":
         """The setup for a monitor's first rows."""
         config = self.config.for_input(batch.labels is not None, batch.groups is not None)
         for name in config.categorical:
@@ -85,7 +85,7 @@ class Setup:
                 categorical=tuple(batch.levels)
             )
             return self.with_schema(config, self.schema or schema, None)
-        training = self.training.for_input(batch, roles, table)
+        training = self.training.for_input(batch, roles, table, is_chosen)
         lacks_labels = batch.labels is not None and training.labels is None
         is_unranked = (batch.groups is not None and training.groups is None) or (
             lacks_labels and not config.has_late_labels

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from conformal_core.streams.channels import MISSING, PREDICTION
+from conformal_core.data.series import Change
+from conformal_core.streams.channels import JOINT, MISSING, PREDICTION, VALUE
 from conformal_core.streams.pipeline import Pipeline, StreamState
 
 
@@ -13,7 +14,7 @@ class Status(NamedTuple):
     Attributes:
         stream: the stream's key, where rows have keys.
         columns: the columns that it is about.
-        watched: "predictions", where it is about those and not about their errors.
+        watched: "predictions" or "errors", for a model's outputs.
         drifted: whether it differs from training now. If not, it did, and has come back.
         distance: from 0 to 1, the largest difference in any share of the rows.
         kind: as for an alarm.
@@ -39,10 +40,15 @@ def statuses(key: Any, stream: StreamState, pipeline: Pipeline) -> Iterator[Stat
         if progress.drift is None or not progress.drift.has_left:
             continue
         found, places = progress.drift.difference, watcher.channel.places
+        if found and not watcher.reporter.passed(Change(0, 0, 0, *found[2:5])):
+            continue  # `direction` or `min_change` says that it does not matter
+        if not found and watcher.channel.role == JOINT:
+            continue
         if found and isinstance(found.subject, tuple):
             places = found.subject
         columns = tuple(pipeline.schema.columns[place] for place in places)
-        watched = watcher.aspect if watcher.channel.role == PREDICTION else None
+        of_model = {PREDICTION: "predictions", VALUE: "errors"}.get(watcher.channel.role)
+        watched = of_model if pipeline.config.has_late_labels else None
         if found:
             category = found.subject if found.kind == "category" else None
             sizes = found.distance, found.kind, found.before, found.after

@@ -46,7 +46,7 @@ class Training:
     @classmethod
     def read(cls, config: MonitorSettings) -> Self:
         """All the columns of `train`. Which of them are watched is settled by the first rows."""
-        table, types = config.train, Types(config.categorical)
+        table, types = frames.from_records(config.train), Types(config.categorical)
         names = frames.names_in(table)  # with times given, no column of dates is in doubt
         roles = Roles(config.train_labels, times=range(len(table[names[0]])) if names else None)
         try:
@@ -67,10 +67,13 @@ class Training:
     def names(self) -> tuple[Any, ...]:
         return self.columns or tuple(range(self.values.shape[1]))
 
-    def for_input(self, batch: Observations, roles: Roles, table: Any) -> Self:
-        """With the columns of this first batch, and with its roles where train has those too."""
+    def for_input(self, batch: Observations, roles: Roles, table: Any, is_chosen: bool) -> Self:
+        """With the columns of this first batch, and with its roles where train has those too.
+
+        Unless the batch's columns were chosen by name, train may have no others.
+        """
         places = list(range(len(self.names)))
-        if self.columns and batch.columns and len(self.names) > 1:
+        if self.columns and batch.columns and (len(self.names) > 1 or frames.names_in(table)):
             if lacking := [name for name in batch.columns if name not in self.columns]:
                 raise ConformalError(
                     f"Expected the columns {list(self.columns)}: train lacks {lacking}."
@@ -80,16 +83,29 @@ class Training:
             raise ConformalError(
                 f"Expected the columns {list(self.names)}, not {list(batch.names)}."
             )
+        spare = [name for place, name in enumerate(self.names) if place not in places]
         key_names = key_names_in(table, roles.by) or frames.names_in(roles.by)
+        key_names = key_names or self._holding(batch.keys and batch.keys.distinct, spare)
         key_names = key_names if all(name in self.names for name in key_names) else []
-        tags = [name for name in roles[:2] if isinstance(name, str) and name in self.names]
+        spare = [name for name in spare if name not in key_names]
+        tagged = [
+            [role]
+            if isinstance(role, str)
+            else self._holding(None if cells is None else cells[:99].tolist(), spare)
+            for role, cells in ((roles.labels, batch.labels), (roles.groups, batch.groups))
+        ]
+        tags = [name for names in tagged for name in names if name in self.names]
+        if (absent := [name for name in spare if name not in tags]) and not is_chosen:
+            raise ConformalError(
+                f"The rows lack train's {absent}. Leave those out, or pass columns=."
+            )
         needed = self.values[:, [self.names.index(name) for name in (*key_names, *tags)]]
         rows = np.flatnonzero(~np.isnan(needed).any(axis=1))
         labels, groups = (
-            as_tags(self._cells(role, rows), len(rows), "labels")
-            if isinstance(role, str) and role in tags
+            as_tags(self._cells(names[0], rows), len(rows), "labels")
+            if names and names[0] in tags
             else None
-            for role in roles[:2]
+            for names in tagged
         )
         names = batch.columns or self.columns or batch.names
         return type(self)(
@@ -107,6 +123,16 @@ class Training:
             else None,
         )
 
+    def _holding(self, items: list[Any] | None, spare: list[Any]) -> list[Any]:
+        """The spare column that holds such items, for keys or tags that came without a name."""
+        codes, rows = set(map(code_of, items or ())), np.arange(min(len(self.values), 10_000))
+        found = [name for name in spare if codes & set(map(code_of, set(self._cells(name, rows))))]
+        if len(found) > 1:
+            raise ConformalError(
+                f"Which of train's {found} holds {items!r:.40}? Leave the others out."
+            )
+        return found
+
     def _cells(self, name: Any, rows: Ints) -> list[Any]:
         cells = self.values[rows, self.names.index(name)].tolist()
         return [*map(self.levels[name].get, cells)] if name in self.levels else cells
@@ -121,13 +147,15 @@ class Training:
     def _rows_by_key(self) -> dict[Any, Ints]:
         assert self.keys is not None
         order, sizes = self.keys.places.argsort(kind="stable"), np.bincount(self.keys.places)
-        return dict(zip(self.keys.distinct, np.split(order, sizes.cumsum()[:-1]), strict=True))
+        return dict(
+            zip(map(_code, self.keys.distinct), np.split(order, sizes.cumsum()[:-1]), strict=True)
+        )
 
     def rows_of(self, key: Any) -> Ints:
         """A stream's own rows, or all of them if train has no keys."""
         if self.keys is None:
             return np.arange(len(self.values))
-        return self._rows_by_key.get(key, np.empty(0, np.int64))
+        return self._rows_by_key.get(_code(key), np.empty(0, np.int64))
 
     def tracks(self, rows: Any, config: MonitorSettings) -> Tracks:
         values = self.values[rows, 0] if self.values.shape[1] == 1 else self.values[rows]
@@ -174,3 +202,7 @@ def fit(measure: NonconformityMeasure, tracks: Tracks, seed: int) -> Nonconformi
         return measure.fit(tracks, np.zeros(len(tracks), np.int64))
     except Exception as error:
         raise blame(measure, error) from error
+
+
+def _code(key: Any) -> Any:
+    return tuple(map(code_of, key)) if isinstance(key, tuple) else code_of(key)

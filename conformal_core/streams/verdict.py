@@ -81,9 +81,13 @@ def judge_against_training(
     found, normal = judge(history, stop, breaks, key), normal_scores(*history, key)
     position, first, last = (max(one, 0) for one in found.change[:3])
     change, live = found.change._replace(position=position, first=first, last=last), normal[-stop:]
+    if change.sort in ("dependence", "trend") and stop - position < BRIEF:  # too few rows to say
+        change = Scan(*history, key).change().moved(stop - len(history.scores))
+        position, first, last = (max(one, 0) for one in change[:3])
+        change = change._replace(position=position, first=first, last=last)
     if change.kind == "dependence":
         return Verdict(change, False, position)
-    if is_serial(live, np.array([0, position, stop])):
+    if stop >= BRIEF / 2 and is_serial(live, np.array([0, position, stop])):
         return Verdict(change, False, 0)
     usual, latest = history.scores[:-stop], history.scores[max(position, stop - BRIEF) - stop :]
     low, high = describing.quantiles(usual, 0.01, 0.99)

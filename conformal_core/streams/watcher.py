@@ -191,9 +191,10 @@ class Watcher:
     def _responded(self, state: Advance, response: Response) -> None:
         state.column, change, notice = response
         if (was := state.progress.drift) and (first := change or notice):
-            since = min(first.last if change else first.position, state.seen - 1)
+            since = min(first.position, state.seen - 1)
             if change:
-                found = self._difference(state, since)
+                settled = since if self._is_sure(was) else min(change.last, state.seen - 1)
+                found = self._difference(state, settled)
                 drift = was.after_change(since, state.seen, found, self._is_sure(was))
             else:  # a pattern may hide a change, so it is compared at once
                 drift = was._replace(since=max(since, was.since), due=state.seen)
@@ -223,7 +224,7 @@ class Watcher:
             state.progress = state.progress._replace(unreported=unreported)
             self._report(state, change)
         if drift and state.seen == drift.due:
-            found = self._difference(state, drift.since)
+            found = self._difference(state, drift.sampled_from(state.seen))
             later = drift.reviewed(state.seen, found, self.surprise)
             state.progress = state.progress._replace(drift=later)
             if later.difference and not drift.difference:

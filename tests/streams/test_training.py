@@ -229,3 +229,59 @@ def test_single_rows_give_the_array_calls_result(rng, columns):
     found = [alarm for row in rows if (alarm := single.update(row))]
     assert {alarm.index for alarm in found} == {alarm.index for alarm in expected} != set()
     assert (single.log10_martingale, single.status) == (whole.log10_martingale, whole.status)
+
+
+@pytest.fixture
+def people(rng):
+    sex = rng.integers(2, size=3000)
+    gains = np.where(rng.random(3000) < 0.08, rng.lognormal(8, 1, 3000), 0)
+    table = pd.DataFrame({"sex": sex, "age": rng.normal(40 + 20 * sex, 9).round(), "gain": gains})
+    return table[:1500], table[1500:]
+
+
+def test_keys_find_their_training_rows_however_they_come(people):
+    train, live = people
+    single, spelled = (
+        cc.Monitor(train=train.to_dict("records")),
+        cc.Monitor(train=train.astype(float)),
+    )
+    assert not any(
+        single.update(row, stream=row.pop("sex")) for row in live[:300].to_dict("records")
+    )
+    assert not spelled.run(live.drop(columns="sex"), by=live.sex.astype(str)).alarms
+    assert single.untrained == spelled.untrained == []
+    (partial := cc.Monitor(train=train[train.sex == 0])).run(live, by="sex")
+    assert partial.untrained == [(1, "age"), (1, "gain")] and "no rows" in partial.summary()
+    with pytest.raises(cc.ConformalError, match="lack train's"):
+        cc.Monitor(train=train).run(live.drop(columns="age"))
+
+
+@pytest.mark.parametrize("spoil", [lambda x: x.mask(x.index % 40 == 0, -999), np.sort])
+def test_a_fault_that_goes_on_stays_listed(people, spoil):
+    train, live = people
+    monitors = [cc.Monitor(train=train.age, seed=seed) for seed in range(10)]
+    alarmed = [monitor for monitor in monitors if changes(monitor.run(spoil(live.age)))]
+    assert alarmed and all(monitor.drifted for monitor in alarmed)
+
+
+def test_a_sparse_column_that_recovers_is_no_longer_listed(people, rng):
+    (train, live), listed = people, 0
+    for seed in range(20):
+        monitor = cc.Monitor(train=train.gain, seed=seed)
+        monitor.run(np.append(np.zeros(500), rng.choice(live.gain, 3000)))
+        listed += bool(monitor.drifted)
+    assert listed <= 3
+
+
+def test_what_is_not_to_be_reported_has_not_drifted(people):
+    train, live = people
+    for options, drifted in ({}, ["age"]), ({"direction": "down"}, []), ({"min_change": 30}, []):
+        (monitor := cc.Monitor(train=train.age, **options)).run(live.age + 10)
+        assert monitor.drifted == drifted
+
+
+def test_a_plain_step_from_training_is_seldom_called_a_pattern(wines):
+    monitors = [cc.Monitor(train=wines[0], seed=seed) for seed in range(20)]
+    for seed, monitor in enumerate(monitors):
+        monitor.run(wines[1].sample(300, shuffle=True, seed=seed))
+    assert sum(bool(monitor.patterns) for monitor in monitors) <= 4
