@@ -3,6 +3,7 @@
 Short tracks end first, so a calibration that took labels as they came would lack the long ones.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from conformal_core.tracks.pending import PendingTrack
 # A track is lost once it has been silent for PATIENCE of the longest gaps between two calls. While
 # many tracks open at once none is heard again, so a track's first call hardly moves the clock.
 PATIENCE, TICK, LEAST_GAP = 4, 128, 2048
+RARE = 100  # open tracks that are under one in this many of their time cannot bias it much
 
 
 class Labelled(NamedTuple):
@@ -35,6 +37,16 @@ class Admissions:
                 self.longest_gap, self.clock - self.heard.get(number, self.clock)
             )
             self.heard[number] = self.clock
+        if is_new:
+            self._pass_rare_tracks(number)
+
+    def _pass_rare_tracks(self, newest: int) -> None:
+        """Stop waiting for the oldest ones, once nearly all that opened around them have closed."""
+        first = next(iter(self.heard))
+        oldest = list(itertools.islice(self.heard, (newest - first) // RARE + 1))
+        passed = max(k for k, number in enumerate(oldest) if number - first >= RARE * k)
+        for number in oldest[:passed]:
+            del self.heard[number]
 
     def ready(self, closing: int, new: Labelled | None = None) -> list[Labelled]:
         """The labels that no open track is older than, once the track `closing` has closed."""

@@ -319,10 +319,7 @@ class ConformalPredictor:
             state.calibration.since(drift.since),
             state.refitting.since(drift.since),
         )
-        tracking = state.tracking._replace(debts=np.zeros(0))
-        return state._replace(
-            calibration=calibration, refitting=refitting, drift=drift, tracking=tracking
-        )
+        return state._replace(calibration=calibration, refitting=refitting, drift=drift)
 
     def _unfitted(self, state: CalibrationState, tracks: Tracks) -> Evidence:
         return scoring.evidence_of(state.refitting.original, tracks)
@@ -330,13 +327,13 @@ class ConformalPredictor:
     def _learner(self, state: CalibrationState, extra: int) -> step.Learner:
         (largest, final, numbers), known = state.calibration, state.categories.size or 1
         tree = largest.tree(numbers.size, extra, known * self.kinds)
-        is_tracked = learns(state.refitting.original) or bool(state.drift.alarms)
+        is_learning, has_drifted = learns(state.refitting.original), bool(state.drift.alarms)
         return step.Learner(
             largest=tree,
             final=final.tree(numbers.size, extra, known * self.kinds) if final else tree,
             has_final=final is not None,
             labelling=state.labelling.copy(),
-            debts=state.tracking.for_step(known, is_tracked),
+            debts=state.tracking.for_step(known, is_learning, has_drifted),
         )
 
     def _query(

@@ -35,12 +35,12 @@ class Tracking(NamedTuple):
         """Whether tracks are stopped once decided, which leaves their scores too low."""
         return self.cut >= 5 + self.decided / 4
 
-    def for_step(self, categories: int, is_needed: bool) -> Debts:
+    def for_step(self, categories: int, is_learning: bool, has_drifted: bool) -> Debts:
         debts = np.zeros(max(categories, 1))
         debts[: len(self.debts)] = self.debts
-        if self.is_cut_off:
+        if self.is_cut_off or has_drifted:  # what has moved once may be moving still
             return Debts(debts, 0.0, 0.0)
-        return Debts(debts, ALLOWANCE if is_needed else math.inf, TOLERANCE)
+        return Debts(debts, ALLOWANCE if is_learning else math.inf, TOLERANCE)
 
     def saved(self) -> dict[str, Any]:
         return self._asdict()

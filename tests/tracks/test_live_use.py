@@ -143,13 +143,13 @@ def test_a_live_track_keeps_the_calibration_of_its_birth_across_a_save(rng, tmp_
     classifier, track = cc.TrackClassifier(STAND_IN), [0.1, -0.1, 0.2, 0.3, 2.0, 2.0]
     classifier.run(*stand_in(rng, 150))
     expected = classifier.predict("twin", track, early=True)
-    for name, count in ("a", 10), ("b", 300):
+    for name, count in ("a", 10), ("b", 80):
         assert not classifier.observe(name, track[0]).decided
         classifier.run(*stand_in(rng, count))
     classifier.observe("young", track)
     classifier.feedback("young", 1)
     classifier.save(tmp_path / "state")
-    classifier, labelled = cc.load(tmp_path / "state"), 460
+    classifier, labelled = cc.load(tmp_path / "state"), 240
     assert classifier.observe("a", track[1:]).p_values == expected.p_values
     for name, admitted in ("a", 0), ("b", 1):
         classifier.end(name)
@@ -186,3 +186,28 @@ def test_a_class_can_be_added(rng, is_trained, tmp_path):
         np.repeat([[-1.0], [5], [1]], 10, axis=1) + rng.normal(0, 0.7, (3, 10))
     )
     np.testing.assert_array_equal(answers.sets, np.eye(3))
+
+
+@pytest.mark.parametrize("is_heard_again", [True, False])
+def test_one_track_that_stays_open_does_not_stop_the_learning(rng, is_heard_again):
+    classifier = cc.TrackClassifier(README)
+    classifier.observe("long", 0.1)
+    for number, (track, label) in enumerate(zip(*birds(rng, 250), strict=True)):
+        if is_heard_again:
+            classifier.observe("long", 0.1)
+        classifier.observe(number, track)
+        classifier.end(number)
+        classifier.feedback(number, label)
+    assert classifier.predict("new", [1.0] * 10).labels == {"drone"}
+
+
+def test_the_error_stays_near_epsilon_while_a_class_drifts_slowly():
+    errors = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        labels = rng.integers(2, size=5000)
+        means = labels * np.linspace(1, 0.1, 5000)
+        classifier = cc.TrackClassifier(live.laws(2), seed=seed)
+        result = classifier.run(rng.normal(means[:, None], size=(5000, 8)), labels)
+        errors.append(1 - result.sets[labels == 1, 1].mean())
+    assert np.mean(errors) < 0.054
