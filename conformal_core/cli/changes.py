@@ -13,7 +13,9 @@ def changes(
     column: Annotated[
         list[str] | None, option("A column to search. Repeat for more.", "COLUMN")
     ] = None,
-    time: Annotated[str | None, option("A column of dates to report changes by.", "COLUMN")] = None,
+    time: Annotated[
+        str | None, option("A column of times, by which rows are ordered.", "COLUMN")
+    ] = None,
     level: Annotated[float, option("The chance of finding a change in mere noise.", "X")] = 0.01,
     forecaster: Annotated[
         str, option("Finds a pattern to take out first; or none.", "SPEC")
@@ -28,6 +30,7 @@ def changes(
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    time_format: options.TimeFormat = None,
 ) -> None:
     """Find the changes in a finished series, with hindsight."""
     import attrs
@@ -46,7 +49,7 @@ def changes(
         file,
         column or (),
         time,
-        reading=Options(encoding, decimal, sheet),
+        reading=Options(encoding, decimal, sheet, time_format=time_format),
         level=level,
         forecaster=None if forecaster == "none" else forecaster,
         skip_missing=skip_missing,

@@ -13,13 +13,24 @@ from conformal_core.cli.options import option
 
 def classify(
     file: options.File,
-    track: Annotated[str, option("The column of track ids.", "COLUMN")] = "track",
+    track: Annotated[
+        list[str] | None,
+        option(
+            'The column of track ids, "track" by default. Repeat for a key of several.', "COLUMN"
+        ),
+    ] = None,
+    time: Annotated[
+        str | None, option("A column of times, by which rows are ordered.", "COLUMN")
+    ] = None,
     label: Annotated[
         str, option("The column of true labels; blank is no feedback.", "COLUMN")
     ] = "label",
     llr: Annotated[
         str | None,
         option("A column of log-likelihood ratios, later label against earlier.", "COLUMN"),
+    ] = None,
+    positive: Annotated[
+        str | None, option("The label that those favour, if not the later.", "LABEL")
     ] = None,
     probability: Annotated[
         list[str] | None,
@@ -50,6 +61,7 @@ def classify(
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    time_format: options.TimeFormat = None,
     **settings: Any,
 ) -> None:
     """Give each track in a file a set of labels."""
@@ -59,9 +71,20 @@ def classify(
 
     found = classify_file(
         file,
-        Columns(track, label, llr, column or (), group, _by_label(probability or []), prefix, rows),
+        Columns(
+            track or "track",
+            label,
+            llr,
+            column or (),
+            group,
+            _by_label(probability or []),
+            prefix,
+            rows,
+            time,
+            positive,
+        ),
         _likelihoods(likelihood or []),
-        reading=Options(encoding, decimal, sheet),
+        reading=Options(encoding, decimal, sheet, time_format=time_format),
         train=train,
         state=state,
         output=output,

@@ -17,6 +17,8 @@ RATES = {
 def show(found: FileAnswers, file: str, as_json: bool) -> None:
     summary = found.result.summary()
     summary |= {"late_rows": found.late_rows, "positive_llr": found.positive_llr}
+    summary |= {"late_labels": len(found.news.labels), "unlearned": found.news.unlearned}
+    summary["notes"] = found.remarks
     if as_json:
         show_json(summary)
         return
@@ -56,7 +58,14 @@ def show(found: FileAnswers, file: str, as_json: bool) -> None:
     if summary["skipped"]:
         say(f"{counted(summary['skipped'], 'row')} left out for a missing value.")
     if summary["late_rows"]:
-        say(f"{counted(summary['late_rows'], 'row')} left out, of tracks answered earlier.")
+        say(f"{counted(summary['late_rows'], 'row')} left out, of tracks answered long before.")
+    if summary["late_labels"]:
+        say(f"{counted(summary['late_labels'], 'label')} came late, or corrected an earlier one.")
+    if unlearned := summary["unlearned"]:
+        named = ", ".join(unlearned[:5])
+        say(f"{len(unlearned):,} came too late to be learned (see max_pending): {named}.")
+    for remark in found.remarks:
+        say(remark)
     for category, count in summary["needed"].items():
         say(f'"{category}" stays in every set, and needs {counted(count, "more labelled track")}.')
     for number in summary["drifts"]:

@@ -25,7 +25,9 @@ def monitor(
         list[str] | None,
         option("A column to watch as categories, even if it holds numbers.", "COLUMN"),
     ] = None,
-    time: Annotated[str | None, option("A column of dates to report alarms by.", "COLUMN")] = None,
+    time: Annotated[
+        str | None, option("A column of times, by which rows are ordered and told apart.", "COLUMN")
+    ] = None,
     by: Annotated[
         list[str] | None, option("Watch each of its values apart. Repeat for more.", "COLUMN")
     ] = None,
@@ -37,12 +39,17 @@ def monitor(
         Path | None, option("Rows known to be normal, to rank against.", "FILE")
     ] = None,
     state: options.State = None,
+    output: Annotated[Path | None, option("Write a CSV with one row an alarm.", "FILE")] = None,
     plot: options.Plot = None,
     as_json: options.Json = False,
+    jsonl: Annotated[
+        bool, option("Print each alarm at once, as a line of JSON.", None, "--jsonl")
+    ] = False,
     alarm_status: options.AlarmStatus = 0,
     encoding: options.Encoding = "utf-8",
     decimal: options.Decimal = None,
     sheet: options.Sheet = None,
+    time_format: options.TimeFormat = None,
     **settings: Any,
 ) -> None:
     """Watch columns of a file, and report each change."""
@@ -53,16 +60,19 @@ def monitor(
 
     if (before is None) != (after is None):
         raise typer.BadParameter("--before and --after go together.")
+    if as_json and jsonl:
+        raise typer.BadParameter("give --json or --jsonl, not both.")
     report = monitor_file(
         file,
         Columns(
             column or (), time, by or (), group, label, category or (), all_columns, exclude or ()
         ),
-        reading=Options(encoding, decimal, sheet),
+        reading=Options(encoding, decimal, sheet, time_format=time_format),
         train=train,
         state=state,
+        output=output,
         plot=plot,
-        show=functools.partial(monitor_report.show, as_json=as_json),
+        show=functools.partial(monitor_report.show, as_json=as_json, jsonl=jsonl),
         likelihoods=before and (before, after),
         **settings,
     )

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from conformal_core.cli.terminal import say, show_json
-from conformal_core.files.monitoring import FileReport
-from conformal_core.streams.results import Alarm
+from conformal_core.files.report import FileAlarm, FileReport
 from conformal_core.streams.sentences import MOST_NAMES, sentence, together
 from conformal_core.types import counted
 
@@ -13,20 +12,25 @@ FEWEST_PER_GROUP = 10
 SELDOM = ("stream", "columns", "watched", "drifted")
 
 
-def show(report: FileReport, alarms: list[Alarm] | None, as_json: bool) -> None:
+def show(
+    report: FileReport, alarms: list[FileAlarm] | None, as_json: bool, jsonl: bool = False
+) -> None:
     """Print alarms as they come, and for None the closing lines."""
     if alarms is not None:
         for alarm in alarms if report.is_live or not as_json else ():
-            say(sentence(alarm), aside=as_json)
+            if jsonl:
+                show_json(fields(alarm), is_line=True)
+            else:
+                say(sentence(alarm), aside=as_json)
     elif as_json:
         show_json(document(report))
     else:
         for line in summary(report):
-            say(line)
+            say(line, aside=jsonl)
 
 
-def fields(alarm: Alarm) -> dict[str, Any]:
-    names = ["index", "change", "interval", "kind", "column", "before", "after"]
+def fields(alarm: FileAlarm) -> dict[str, Any]:
+    names = ["id", "index", "change", "interval", "kind", "column", "before", "after"]
     names += ["pattern"] * (alarm.pattern is not None)
     names += ["time", "change_time"] * (alarm.time is not None or alarm.change_time is not None)
     names += ["category"] * (alarm.kind == "category")
@@ -46,6 +50,11 @@ def document(report: FileReport) -> dict[str, Any]:
             {"stream": stream, "column": column or report.columns[0], "pattern": found}
             for (stream, column), found in report.monitor.patterns.items()
         ],
+        "repeated_rows": report.repeated.count,
+        "late_rows": report.late.count,
+        "gaps": [gap._asdict() for gap in report.gaps],
+        "silent": [{"stream": gap.stream, "since": gap.start} for gap in report.silent],
+        "notes": report.notes,
         "drifted": report.monitor.drifted,
         "status": [one._asdict() for one in report.monitor.status],
         "empty": [{"stream": key, "column": name} for key, name in report.monitor.empty],
@@ -69,6 +78,7 @@ def summary(report: FileReport) -> Iterator[str]:
         )
         rows = f", and so {counted(skipped, 'whole row')}" * bool(skipped)
         yield f"{counted(missing.total(), 'missing value')} left out{rows}: {', '.join(listed)}."
+    yield from report.notes
     groups = len(monitor.categories) * (len(monitor.streams) or 1)
     if monitor.observations < FEWEST_PER_GROUP * groups:
         yield f"The groups average under {FEWEST_PER_GROUP} rows, so a change would hardly show."

@@ -40,13 +40,16 @@ def _as_option(setting: inspect.Parameter, declared: Any) -> inspect.Parameter:
 File = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx; - for standard input."
+        metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx; - for standard input."
     ),
 ]
 Group = Annotated[str | None, option("A column of groups to rank within.", "COLUMN")]
 Seed = Annotated[int, option("Selects all random draws.", "N")]
 State = Annotated[Path | None, option("Resume from this file, and save to it.", "FILE")]
 Plot = Annotated[Path | None, option("Draw a .png, .svg or .pdf.", "FILE")]
+TimeFormat = Annotated[
+    str | None, option('How times are spelled, as "%d/%m/%Y", if in doubt.', "FORMAT")
+]
 Json = Annotated[bool, option("Print the result as JSON.", None, "--json")]
 Encoding = Annotated[str, option("The file's text encoding.", "NAME")]
 Decimal = Annotated[str | None, option('The decimal mark, "." or ",", if in doubt.', "MARK")]

@@ -12,8 +12,8 @@ def say(text: str = "", aside: bool = False) -> None:
     print(printable(text), file=sys.stderr if aside else sys.stdout, flush=True)
 
 
-def show_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, default=str), flush=True)
+def show_json(document: Any, is_line: bool = False) -> None:
+    print(json.dumps(document, indent=None if is_line else 2, default=str), flush=True)
 
 
 def show_table(rows: Sequence[Sequence[str]]) -> None:

@@ -13,12 +13,18 @@ DAYS = [
     *(mark.join(("%m", "%d", year)) for year in ("%y", "%Y") for mark in "/-"),
     *(mark.join(("%d", "%B", year)) for year in ("%y", "%Y") for mark in " -"),
     "%B %d, %Y",
+    "%B %d %Y",
+    "%d/%B/%Y",
     "%Y-%m",
     "%B %Y",
 ]
 CLOCKS = [
     "",
     *(f"{mark}%H:%M{rest}" for mark in " T" for rest in (":%S%.f", "", ":%S%.f%#z", "%#z")),
+    " %H:%M:%S%.f %#z",
+    ":%H:%M:%S %#z",
+    ", %H:%M:%S",
+    ", %I:%M:%S %p",
     " %I:%M:%S %p",
     " %I:%M %p",
 ]

@@ -6,10 +6,12 @@ from typing import Any
 
 import attrs
 import numpy as np
-import polars as pl
 
-from conformal_core.files.table import Options, Table
+from conformal_core.files.hashes import mixed, row_hashes
+from conformal_core.files.ordering import Timed, bits_of, in_order
+from conformal_core.files.table import Chunk, Options, Table
 from conformal_core.offline.changepoints import Changepoints, changepoints
+from conformal_core.streams.monitor import Monitor
 from conformal_core.types import ConformalError
 
 
@@ -27,11 +29,27 @@ def changes_in_file(
     table = Table(file, [*columns, *filter(None, [time])], reading)
     texts = {"time": table.find(time)} if time else {}
     numeric = table.watched(columns, texts)
+    if not time:
+        table.check_not_backwards(numeric)
     if not (chunks := list(table.chunks(numeric, texts, optional=["time"]))):
         raise ConformalError(f"{table.name} has no rows of data.")
-    return changepoints(
-        np.concatenate([chunk.numbers for chunk in chunks]),
-        columns=[table.columns[column] for column in numeric],
-        times=pl.concat([chunk.texts["time"] for chunk in chunks]) if time else None,
-        **arguments,
-    )
+    numbers, typed, _, times = Chunk.join(chunks)
+    rows = np.arange(len(numbers))
+    if times is not None:
+        timed = Timed(times, rows * 0, [None], mixed(row_hashes(numbers, []), bits_of(times)))
+        with table.explained():
+            rows = in_order(timed, Monitor(), rows[:0]).new
+    names = [table.columns[column] for column in numeric]
+    given = times[rows] if times is not None else typed["time"] if time else None
+    found = changepoints(numbers[rows], columns=names, times=given, **arguments)
+    found[:] = [
+        attrs.evolve(
+            one,
+            change=(row := rows.item(one.change)),
+            interval=(int(rows[[*one.interval]].min()), int(rows[[*one.interval]].max())),
+            change_time=typed["time"][row] if time else None,
+        )
+        for one in found
+    ]
+    found.rows = rows
+    return found

@@ -1,26 +1,28 @@
 """Feed a file of tracks to a classifier, as `conformal classify` does."""
 
-import contextlib
-import copy
-import csv
 import hashlib
-import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 import polars as pl
 
+from conformal_core.data import frames
 from conformal_core.data.reading import Given
 from conformal_core.files import tracks as files
 from conformal_core.files import writing
+from conformal_core.files.checkpoint import Rows, half_line, has_grown, resumed
+from conformal_core.files.hashes import mixed, row_hashes
 from conformal_core.files.layout import fold
-from conformal_core.files.resuming import Bookmark, resumed
-from conformal_core.files.table import PARQUET, WORKBOOKS, Options
+from conformal_core.files.ordering import bits_of
+from conformal_core.files.table import Options
+from conformal_core.files.window import Delivery, News, Window
 from conformal_core.plugin.settings import no_effect
 from conformal_core.plugin.specs import Spec, describe, resolve
 from conformal_core.state import archive
+from conformal_core.state.atomic import relative_digest
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
 from conformal_core.tracks.settings import EPSILON
@@ -30,7 +32,7 @@ from conformal_core.types import ConformalError, unknown
 class Columns(NamedTuple):
     """The names of a file's columns, by role. Give `llr`, `probabilities` or `features`."""
 
-    track: str = "track"
+    track: str | Sequence[str] = "track"  # several make one key
     label: str = "label"
     llr: str | None = None
     features: Sequence[str] = ()
@@ -38,24 +40,61 @@ class Columns(NamedTuple):
     probabilities: Mapping[str, str] | None = None  # each label's column
     prefix: bool = False  # whether those are from the track so far, and not from one measurement
     rows: bool = False  # whether each row is a track of its own
+    time: str | None = None
+    positive: str | None = None  # the label that a positive `llr` favours; by default the later
 
     @property
     def measured(self) -> list[str]:
         return list(self.features or (self.probabilities or {}).values()) or [str(self.llr)]
 
-    def read(self, file: str | Path, reading: Options) -> tuple[pl.DataFrame, int]:
-        may_be_rows = self.rows or (bool(self.probabilities) and self.track == "track")
-        return files.read_rows(file, self.roles(), self.measured, reading, may_be_rows)
-
     def roles(self) -> dict[str, str]:
-        named = {"track": not self.rows and self.track, "label": self.label, "group": self.group}
+        keys = [] if self.rows else [self.track] if isinstance(self.track, str) else self.track
+        named: dict[str, Any] = {
+            f"track {n}" if len(keys) > 1 else "track 0": key for n, key in enumerate(keys)
+        }
+        named |= {"label": self.label, "group": self.group, "time": self.time}
         return {role: name for role, name in named.items() if name}
+
+    def read(
+        self, file: str | Path, reading: Options, named: Collection[str], is_resumed: bool = False
+    ) -> "_Read":
+        roles, may_be_rows = (
+            self.roles(),
+            bool(self.probabilities) and self.roles().get("track 0") == "track",
+        )
+        wanted = {
+            role: name for role, name in roles.items() if not (may_be_rows and role == "track 0")
+        }
+        table = files.open_tracks(file, wanted, self.measured, reading)
+        cut = half_line(str(file)) if is_resumed else None
+        table.may_end_early, table.times.is_final = bool(cut), is_resumed
+        roles = roles if table.has("track") or not may_be_rows else wanted
+        rows, skipped = files.read_rows(table, roles, self.measured, named)
+        has_keys = "track 0" in roles
+        if not (len(rows) or is_resumed):
+            raise ConformalError(f"{table.name} has no rows of data.")
+        if table.may_end_early and len(rows) and _is_half_label(rows["label"], named):
+            return _Read(rows[:-1], skipped, None, table.remarks, has_keys)
+        return _Read(rows, skipped, cut if table.may_end_early else None, table.remarks, has_keys)
+
+
+class _Read(NamedTuple):
+    rows: pl.DataFrame
+    skipped: int
+    half_line: dict[str, Any] | None
+    remarks: list[str]
+    has_keys: bool  # or else each row is a track, named by its number
 
 
 class FileAnswers(NamedTuple):
     result: TrackResult
-    late_rows: int  # of tracks that an earlier run answered
+    news: News  # of tracks that an earlier run answered
     positive_llr: str | None  # the label that a positive ratio favours
+    remarks: list[str]  # from reading the file
+
+    @property
+    def late_rows(self) -> int:
+        return self.news.late_rows
 
 
 def classify_file(
@@ -90,50 +129,86 @@ def classify_file(
         raise ConformalError(
             "give --llr alone, --probability alone, or --column with --likelihood or --train."
         )
+    if columns.positive and not columns.llr:
+        raise no_effect("--positive", "It goes with --llr.")
     if columns.prefix and not columns.probabilities:
         raise no_effect("--prefix", "It goes with --probability.")
-    if table and table.suffix.lower() in (*WORKBOOKS, *PARQUET, ".json", ".jsonl", ".tsv"):
-        raise ConformalError("--output is a CSV file, so end its name in .csv.")
     resolve(settings.get("measure") or "adaptive", "measure")  # before a long file is read
     reading = attrs.evolve(reading, skip_missing=settings.get("skip_missing", False))
-    rows, skipped = columns.read(file, reading)
-    options: dict[str, Any] = {role: fold(name) for role, name in columns.roles().items()}
+    earlier = archive.load_as(TrackClassifier, saved, (), {}) if saved and saved.exists() else None
+    named = [*(likelihoods if isinstance(likelihoods, Mapping) else columns.probabilities or ())]
+    named += earlier.labels if earlier else []
+    if earlier and Path(file).is_file() and not Path(file).stat().st_size:  # it was just rotated
+        answers = FileAnswers(earlier.run([]), News(), None, [])
+        if show:
+            show(answers)
+        return answers
+    rows, skipped, cut, remarks, has_keys = columns.read(file, reading, named, bool(saved))
+    options: dict[str, Any] = {
+        role.removesuffix(" 0"): fold(name) for role, name in columns.roles().items()
+    }
     options["columns"] = [*map(fold, columns.measured)]
-    known = columns.read(train, reading)[0] if train else None
+    known = columns.read(train, reading, named).rows if train else None
     if known is None or is_ready:
-        fresh = _untrained(
-            _labels(rows if known is None else known, saved), columns, likelihoods, settings
-        )
-        if known is not None:  # nothing to fit, so all of these tracks calibrate
+        labels = files.labels_in(rows if known is None else known)
+        labels = files.by_value(earlier.labels) if earlier else labels
+        fresh = _untrained(labels, columns, likelihoods, settings)
+        if columns.llr and columns.positive is None:
+            files.check_direction(rows if known is None else known, labels)
+        if known is not None and not earlier:  # nothing to fit, so all of these tracks calibrate
             fresh.answer(files.as_tracks(known)._replace(ids=None))
     else:
         options["train"] = hashlib.sha256(known.write_csv().encode()).hexdigest()[:16]
         options["model"] = [*map(describe, [*likelihoods, settings.get("measure")])]
-        fresh = _trained(known, columns, likelihoods, settings, saved)
+        if not has_keys:  # so that they are not taken for the file's own rows
+            known = known.with_columns(track="training row " + pl.col("track"))
+        fresh = _trained(known.drop("time", strict=False), columns, likelihoods, settings, earlier)
     config = fresh.config.for_input(has_groups=bool(columns.group))
-    with resumed(fresh, config, saved, options) as classifier:
-        rows, late = _new_rows(str(file), saved, rows, classifier, early) if saved else (rows, 0)
+    with resumed(fresh, config, options, saved, table) as checkpoint:
+        classifier, news = checkpoint.owner, News()
         given = _checked(files.as_tracks(rows), classifier.labels)._replace(skipped=skipped)
-        result = classifier.answer(given, progress, early)
-        if table:
-            earlier = table if classifier is not fresh and table.is_file() else None
-            writing.write(table, _as_csv(result, earlier))
+        if saved is None:
+            result = classifier.answer(given, progress, early)
+        else:
+            window = Window(classifier, early)
+            name = None if str(file) == "-" else relative_digest(Path(file), saved.resolve().parent)
+            hashes, places = _by_track(rows, len(columns.measured))
+            if not has_keys:
+                first = window.number_rows(hashes[: len(hashes) - bool(cut)], name)
+                given = given._replace(ids=[str(first + row) for row in range(len(rows))])
+            delivery = Delivery(given, hashes, places, name, cut)
+            if classifier.notes.get("bookmark"):
+                window.adopt_bookmark(delivery, rows)
+            if has_grown(window.cut, str(file)):
+                window.take_back_half_line()
+            window.merge(delivery)
+            result, news = window.answer(progress, given), window.news
+        edits = {name: {"label": label} for name, label in news.labels.items()}
+        checkpoint.write(Rows(result.columns() if table else {}, edits, news.dropped))
         if picture:
             result.plot(picture)
-        favoured = files.by_value(classifier.labels)[-1] if columns.llr else None
-        answers = FileAnswers(result, late, favoured)
+        favoured = (
+            columns.positive or files.by_value(classifier.labels)[-1] if columns.llr else None
+        )
+        answers = FileAnswers(result, news, favoured, remarks)
         if show:
             show(answers)
-        if saved:
-            classifier.save(saved)
+        checkpoint.save()
     return answers
 
 
-def _labels(rows: pl.DataFrame, state: Path | None) -> list[str]:
-    labels = files.labels_in(rows)
-    if len(labels) < 2 and state and state.exists():
-        return files.by_value(getattr(archive.load(state), "labels", labels))
-    return labels
+def _is_half_label(labels: pl.Series, named: Collection[str]) -> bool:
+    """Whether the last one is only the start of another."""
+    others, last = {*named, *labels[:-1].drop_nulls().unique()}, labels[-1]
+    return last is not None and last not in others and any(one.startswith(last) for one in others)
+
+
+def _by_track(rows: pl.DataFrame, width: int) -> tuple[Any, Any]:
+    """The rows' hashes and their places in the input, in the order of the tracks' values."""
+    hashes = row_hashes(rows.select(map(str, range(width))).to_numpy(), [])
+    hashes = mixed(hashes, bits_of(rows["time"].to_numpy())) if "time" in rows.columns else hashes
+    places = np.argsort(frames.factorize(rows["track"], len(rows), "ids")[0], kind="stable")
+    return hashes[places], places
 
 
 def _untrained(
@@ -145,7 +220,7 @@ def _untrained(
             list(columns.probabilities), prefix=columns.prefix, **rated
         )
     if not likelihoods:
-        likelihoods = files.ready_ratios(labels)
+        likelihoods = files.ready_ratios(labels, columns.positive)
     elif not isinstance(likelihoods, Mapping):
         if len(likelihoods) != len(labels):
             listed = ", ".join(labels[:40])
@@ -159,13 +234,13 @@ def _trained(
     columns: Columns,
     likelihoods: Any,
     settings: dict[str, Any],
-    state: Path | None,
+    earlier: TrackClassifier | None,
 ) -> TrackClassifier:
     if len(likelihoods) > 1 or isinstance(likelihoods, Mapping):
         raise ConformalError("With --train, give one --likelihood to fit to every label.")
     labels = files.labels_in(rows)
-    if state and state.exists():  # it holds the fit
-        config = archive.load_as(TrackClassifier, state, (), {}).config
+    if earlier:  # it holds the fit
+        config = earlier.config
         rated = _with_rates(settings, list(config.likelihoods))
         return TrackClassifier(config.likelihoods, **rated | {"measure": config.measure})
     groups = "group" if columns.group else None
@@ -187,54 +262,3 @@ def _checked(given: Given, labels: list[str]) -> Given:
         if label is not None and label not in labels:
             raise ConformalError(f"track {name!r}: {unknown('label', label, labels)}")
     return given
-
-
-def _new_rows(
-    file: str, state: Path, rows: pl.DataFrame, classifier: TrackClassifier, early: bool
-) -> tuple[pl.DataFrame, int]:
-    """The tracks that the state has not answered, and how many rows came too late for theirs.
-
-    Labels filled in since the last run become feedback. A file may have been cut inside its
-    last track, so the state also holds the classifier as it was just before that one.
-    """
-    notes, ids = classifier.notes, rows["track"]
-    bookmark = Bookmark(file, file == "-", state, notes.get("bookmark"))
-    numbers = rows.drop("track", "label", "group", strict=False).to_numpy(order="c")
-    old = bookmark.seen_before(numbers, rows.select("track"))
-    notes["bookmark"] = bookmark.finish()
-    answered = ids.head(old).unique(maintain_order=True)
-    if old and notes["last_track"] == answered[-1] and (ids[old:] == answered[-1]).any():
-        classifier.restore(notes["before_last_track"])
-        answered = answered[:-1]
-    is_answered = ids.is_in(answered.implode())
-    labelled = rows.filter(is_answered).select("track", "label").drop_nulls()
-    awaited = labelled.filter(pl.col("track").is_in(classifier.pending))
-    for name, label in awaited.unique("track", keep="first", maintain_order=True).iter_rows():
-        classifier.feedback(name, label)
-        notes["last_track"] = None  # going back would lose this label
-    new = rows.filter(~is_answered)
-    if len(new):
-        notes["last_track"] = new["track"].unique(maintain_order=True)[-1]
-        earlier = copy.deepcopy(classifier)
-        with contextlib.suppress(ConformalError):  # the run proper names the fault
-            earlier.answer(
-                files.as_tracks(new.filter(pl.col("track") != notes["last_track"])), early=early
-            )
-        notes["before_last_track"] = earlier.saved()
-    return new, int(is_answered[old:].sum())
-
-
-def _as_csv(result: TrackResult, earlier: Path | None) -> str:
-    """One row a track, after those of an `earlier` output that have not been answered again."""
-    text = writing.columns_as_csv(result.columns())
-    if earlier is None:
-        return text
-    first, *new = csv.reader(io.StringIO(text))
-    old = list(csv.reader(io.StringIO(earlier.read_text(encoding="utf-8-sig", errors="replace"))))
-    if old[:1] not in ([], [first]):
-        raise ConformalError(f"{earlier} is not this state's output, so answers cannot be added.")
-    # Only the last track is ever answered again. Any other repeat is an id used anew.
-    if len(old) > 1 and old[-1][:1] in [row[:1] for row in new]:
-        old.pop()
-    csv.writer(joined := io.StringIO()).writerows([first, *old[1:], *new])
-    return joined.getvalue()

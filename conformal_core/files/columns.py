@@ -52,7 +52,11 @@ class Selection(NamedTuple):
     def of(cls, table: Table, columns: Columns, config: Any, is_trained: bool) -> "Selection":
         roles = {role: table.find(name) for role, name in columns.roles().items()}
         stated = [table.find(name) for name in columns.categories]
-        if columns.exclude and not columns.all_columns:
+        if (
+            columns.exclude
+            and not columns.all_columns
+            and not all(map(table.has_dates, columns.exclude))
+        ):
             raise no_effect("--exclude", "It goes with --all-columns.")
         if columns.all_columns and columns.values:
             raise no_effect("--column", "--all-columns takes them all.")
@@ -80,12 +84,24 @@ class Selection(NamedTuple):
             raise ConformalError(f"{table.name} has no column left to watch.")
         categorical = [one for one in watched if one in stated or types.get(one) == "text"]
         optional = ["time"] + ["label"] * config.has_late_labels
+        if "time" not in roles:
+            table.check_not_backwards(
+                [
+                    *watched,
+                    *roles.values(),
+                    *(table.find(x) for x in columns.exclude if table.has(x)),
+                ]
+            )
         is_numeric = "label" in roles and _takes_numeric_labels(config)
         return cls(table, watched, categorical, roles, is_numeric, optional)
 
     @property
     def names(self) -> list[str]:
         return [self.table.columns[one] for one in self.watched]
+
+    @property
+    def by(self) -> list[str]:
+        return [f"--{role}" for role in self.roles if role.startswith("by ")]
 
     def chunks(self) -> Iterator[Chunk]:
         numeric = [one for one in self.watched if one not in self.categorical]

@@ -7,13 +7,15 @@ import polars as pl
 from conformal_core.types import Floats
 
 MISSING = {"", "na", "n/a", "#n/a", "#na", "nan", "null", "none", "-", "?", "."}
-MISSING |= {"#div/0!", "#value!", "#num!", "#ref!"}  # what a spreadsheet's failed formulas leave
+# What a spreadsheet's failed formulas leave.
+MISSING |= {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"}
 SPELLINGS = {"true": "1", "false": "0"}
 
 
 class BadCell(Exception):
-    def __init__(self, row: int, cause: str) -> None:
+    def __init__(self, row: int, cause: str, is_general: bool = False) -> None:
         self.row, self.cause = row, cause
+        self.is_general = is_general  # whether it is the whole column's fault
 
 
 @attrs.define

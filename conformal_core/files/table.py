@@ -1,44 +1,30 @@
 """Read CSV, TSV, JSON Lines, Parquet, xlsx or standard input, a chunk at a time."""
 
 import contextlib
-import io
 import itertools
-import json
-import sys
+import lzma
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from conformal_core.data.observations import any_of
-from conformal_core.files import layout, text
+from conformal_core.data.spellings import instants
+from conformal_core.data.times import Times, is_time
+from conformal_core.files import layout
+from conformal_core.files.formats import Options as Options
+from conformal_core.files.formats import Piece, open_source
 from conformal_core.files.numbers import BadCell, Numbers
 from conformal_core.files.text import LINE, BadLine
-from conformal_core.plugin.settings import no_effect
-from conformal_core.types import Bools, ConformalError, Floats, unknown
+from conformal_core.files.times import LABELS, TimeReader
+from conformal_core.types import Bools, ConformalError, Floats, counted, unknown
 
-PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
-SNIFFED_LINES = 200
-PARQUET_ROWS = 2**18
-Frames = Iterator[pl.DataFrame]
-
-
-@attrs.frozen
-class Options:
-    encoding: str = "utf-8"
-    decimal: str | None = None
-    sheet: str | None = None
-    skip_missing: bool = False
-
-    def check_use(self, files: Sequence[str | Path | None]) -> None:
-        suffixes = {Path(file).suffix.lower() for file in files if file}
-        if self.sheet is not None and not suffixes & set(WORKBOOKS):
-            raise no_effect("--sheet", "Only a workbook has sheets.")
-        if self.encoding != "utf-8" and suffixes <= {*WORKBOOKS, *PARQUET}:
-            raise no_effect("--encoding", "Only a text file needs one.")
+EMPTY = "the cell is empty. Pass --skip-missing to leave such cells out."
+UNREADABLE = (pl.exceptions.PolarsError, zlib.error, lzma.LZMAError)
 
 
 class Chunk(NamedTuple):
@@ -47,6 +33,7 @@ class Chunk(NamedTuple):
     numbers: Floats  # (rows, numeric columns)
     texts: pl.DataFrame  # by role
     missing: dict[str, Bools]  # for each column that lacks any value, the rows that do
+    times: NDArray[Any] | None = None  # as read from the role "time", unless it holds labels
 
     @property
     def is_whole(self) -> Bools:
@@ -57,7 +44,26 @@ class Chunk(NamedTuple):
         if texts.width:
             texts = texts[rows] if isinstance(rows, slice) else texts.filter(rows)
         missing = {name: flags[rows] for name, flags in self.missing.items()}
-        return Chunk(self.numbers[rows], texts, missing)
+        return Chunk(
+            self.numbers[rows], texts, missing, None if self.times is None else self.times[rows]
+        )
+
+    @classmethod
+    def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        if len(chunks) == 1:
+            return chunks[0]
+        missing = {
+            name: np.concatenate(
+                [one.missing.get(name, np.zeros(len(one.numbers), bool)) for one in chunks]
+            )
+            for name in {name: 0 for one in chunks for name in one.missing}
+        }
+        numbers, texts = (
+            np.concatenate([one.numbers for one in chunks]),
+            pl.concat(one.texts for one in chunks),
+        )
+        times = [one.times for one in chunks if one.times is not None]
+        return cls(numbers, texts, missing, np.concatenate(times) if times else None)
 
 
 class Table:
@@ -69,23 +75,39 @@ class Table:
         self.path, self.options = Path(path), options
         self.name = "standard input" if str(path) == "-" else str(path)
         self.is_live = str(path) == "-" or self.path.is_fifo()
-        self._separator, self._unit = ",", "line"
-        self._first: Frames | None = None  # once some rows have been looked at
-        suffix = self.path.suffix.lower()
-        with self._explained():
-            if suffix in PARQUET:
-                self._open_parquet()
-            elif suffix in WORKBOOKS:
-                self._unit = "row"
-                self._open_text(_sheet_as_csv(self.path, options.sheet), wanted, "utf-8")
-            elif suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
-                raise ConformalError("it is compressed. Unpack it into a pipe, and read -.")
-            else:
-                stream = sys.stdin.buffer if str(path) == "-" else self.path.open("rb")
-                self._open_text(stream, wanted, options.encoding)
+        self.times = TimeReader(options.time_format, self.is_live)
+        self.may_end_early = False  # whether a last line that cannot be read may be half written
+        self._bad_lines: list[BadLine] = []  # those that were passed over
+        self._first: Iterator[Piece] | None = None  # once some rows have been looked at
+        self._unit = "row" if self.path.suffix.lower().startswith(".xl") else "line"
+        with self.explained():
+            self._source = open_source(self.path, self.is_live, wanted, options)
+        self.columns, self._unit = self._source.columns, self._source.unit
+
+    @property
+    def remarks(self) -> list[str]:
+        """What was passed over, or could not be used."""
+        found = []
+        if bad := self._bad_lines:
+            found.append(
+                f"{counted(len(bad), 'line')} left out. Line {bad[0].line}: {bad[0].cause}"
+            )
+        if self.times.spelling == LABELS:
+            found.append(
+                "The times are in no known spelling, so rows were taken in the file's order. "
+                "Pass --time-format to read them."
+            )
+        return found
+
+    def _look_for(self, name: str | None) -> None:
+        """A JSON key may first come in a later row."""
+        if self._source.all_columns and name not in [*map(layout.fold, self.columns)]:
+            with self.explained():
+                self.columns = self._source.all_columns()
 
     def find(self, name: str) -> int:
         """The column with this name, whatever its case and the spaces around it."""
+        self._look_for(layout.fold(name))
         for normal in (str, layout.fold):
             found = [n for n, column in enumerate(self.columns) if normal(column) == normal(name)]
             if len(found) > 1:
@@ -95,14 +117,16 @@ class Table:
         raise ConformalError(f"{self.name}: {unknown('column', name, self.columns)}")
 
     def has(self, name: str) -> bool:
+        self._look_for(layout.fold(name))
         return layout.fold(name) in map(layout.fold, self.columns)
 
     def others(self, taken: Collection[int]) -> list[int]:
+        self._look_for(None)
         return [column for column in range(len(self.columns)) if column not in taken]
 
     def watched(self, names: Sequence[str], texts: dict[str, int]) -> list[int]:
         """The columns with these names, or else the only one that has no other role."""
-        free = self.others(texts.values())
+        free = [] if names else self.others(texts.values())
         if not names and len(free) != 1:
             listed = ", ".join(self.columns[column] for column in free[:40])
             raise ConformalError(
@@ -110,37 +134,70 @@ class Table:
             )
         return list(dict.fromkeys(map(self.find, names))) or free
 
+    def has_dates(self, name: str) -> bool:
+        return is_time([cell or None for cell in self._source.first_cells(self.find(name))])
+
+    def check_not_backwards(self, used: Collection[int]) -> None:
+        """For a table that is taken in its own order."""
+        for column in (one for one in range(len(self.columns)) if one not in used):
+            cells = [cell for cell in self._source.first_cells(column) if cell not in (None, "")]
+            if len(cells) > 5 and is_time(cells):
+                times = instants(Times(np.array(cells, object)))
+                if _falls(times) > 0.95:
+                    name = self.columns[column]
+                    raise ConformalError(
+                        f'{self.name}: the dates in "{name}" run backwards. '
+                        f'Pass --time "{name}", or --exclude it.'
+                    )
+
     def preview(self, columns: Collection[int]) -> dict[int, pl.Series]:
         """These columns' first cells. `chunks` then reads no others, and starts with these rows."""
-        with self._explained():
-            frames = self._frames(sorted(columns))
-            first = next(frames, None)
-        self._first = itertools.chain([] if first is None else [first], frames)
-        return {} if first is None else {column: first[str(column)] for column in columns}
+        with self.explained():
+            pieces = self._source.pieces(sorted(columns))
+            first = next(pieces, None)
+        self._first = itertools.chain([] if first is None else [first], pieces)
+        return {} if first is None else {column: first[0][str(column)] for column in columns}
 
     def chunks(
         self, numeric: Sequence[int], texts: dict[str, int], optional: Collection[str | int] = ()
     ) -> Iterator[Chunk]:
-        """Read the rows, once. `texts` maps roles to columns.
+        """Read the rows, once. `texts` maps roles to columns. A file with times is one chunk.
 
         The roles in `optional`, and the places in `numeric` that it lists, may have blanks.
         """
-        decimal = "." if self._unit == "row" and not self.options.decimal else self.options.decimal
-        skip = self.options.skip_missing  # a live stream cannot be mended, so it skips any text
+        decimal = self.options.decimal or ("." if self._unit == "row" else None)
+        skip, separator = self.options.skip_missing, self._source.separator
+        is_lenient = skip and self.is_live  # a live stream cannot be mended, so it skips any junk
         readers = [
-            Numbers(self._separator, decimal, skip or place in optional, skip and self.is_live)
-            for place in range(len(numeric))
+            Numbers(separator, decimal, skip or n in optional, is_lenient)
+            for n in range(len(numeric))
         ]
-        with self._explained():
-            for frame in self._first or self._frames(sorted({*numeric, *texts.values()})):
-                fault = None
+        with self.explained():
+            pieces = self._first or self._source.pieces(sorted({*numeric, *texts.values()}))
+            if not self.is_live and ("time" in texts or self.may_end_early):
+                pieces = _as_one(pieces)
+            for frame, faults in pieces:
+                last = max([*(fault.line for fault in faults), *frame[LINE].tail(1)], default=0)
                 while True:
+                    passed = [
+                        one
+                        for one in faults
+                        if is_lenient or (self.may_end_early and one.line == last)
+                    ]
+                    fault = min(
+                        (one for one in faults if one not in passed),
+                        key=lambda one: one.line,
+                        default=None,
+                    )
+                    rows = frame.filter(pl.col(LINE) < fault.line) if fault else frame
                     try:
-                        chunk = self._convert(frame, numeric, readers, texts, optional)
+                        chunk = self._convert(rows, numeric, readers, texts, optional)
                         break
                     except BadLine as error:  # an earlier row may be bad in another column
-                        fault, frame = error, frame.filter(pl.col(LINE) < error.line)
-                if len(frame) and (fault is None or self.is_live):
+                        faults, frame = [*faults, error], frame.filter(pl.col(LINE) != error.line)
+                self._bad_lines += passed
+                self.may_end_early &= not passed
+                if len(chunk.numbers) and (fault is None or self.is_live):
                     yield chunk
                 if fault:
                     raise fault
@@ -153,16 +210,26 @@ class Table:
         texts: dict[str, int],
         optional: Collection[str | int],
     ) -> Chunk:
+        words = frame.select(
+            _words(frame[str(column)], role == "time").alias(role) for role, column in texts.items()
+        )
+        times = None
+        if "time" in texts:
+            with self._placed(frame, texts["time"]):
+                if self.options.skip_missing and words["time"].has_nulls():
+                    self._bad_lines += [
+                        BadLine(line, "it has no time.")
+                        for line in frame[LINE].filter(words["time"].is_null())
+                    ]
+                    frame, words = (
+                        frame.filter(words["time"].is_not_null()),
+                        words.drop_nulls("time"),
+                    )
+                times = self._times(frame[str(texts["time"])], words["time"])
         numbers = np.empty((len(frame), len(numeric)))
         for place, (column, reader) in enumerate(zip(numeric, readers, strict=True)):
-            try:
+            with self._placed(frame, column):
                 numbers[:, place] = reader.read(frame[str(column)])
-            except BadCell as bad:
-                raise BadLine(frame[LINE][bad.row], bad.cause, self.columns[column]) from None
-        words = frame.select(
-            pl.col(str(column)).cast(pl.String).str.strip_chars().replace("", None).alias(role)
-            for role, column in texts.items()
-        )
         is_missing = np.isnan(numbers)
         lacking = [n for n in np.flatnonzero(is_missing.any(axis=0)).tolist() if n not in optional]
         missing = {self.columns[numeric[place]]: is_missing[:, place] for place in lacking}
@@ -170,12 +237,30 @@ class Table:
             name = self.columns[texts[role]]
             missing[name] = words[role].is_null().to_numpy()
             if not self.options.skip_missing:
-                cause = "the cell is empty. Pass --skip-missing to leave such cells out."
-                raise BadLine(frame[LINE][int(missing[name].argmax())], cause, name)
-        return Chunk(numbers, words, missing)
+                raise BadLine(frame[LINE][int(missing[name].argmax())], EMPTY, name)
+        return Chunk(numbers, words, missing, times)
+
+    def _times(self, cells: pl.Series, typed: pl.Series) -> NDArray[Any] | None:
+        times = self.times.read(cells if cells.dtype.is_temporal() else typed)
+        if times is not None and (is_bad := np.isnan(times)).any():
+            cell = typed[row := int(is_bad.argmax())]
+            raise BadCell(
+                row, EMPTY if cell is None else f'"{cell[:60]}" is not a time like the others.'
+            )
+        return times
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _placed(self, frame: pl.DataFrame, column: int) -> Iterator[None]:
+        try:
+            yield
+        except BadCell as bad:
+            if bad.is_general:
+                raise ConformalError(f'column "{self.columns[column]}": {bad.cause}') from None
+            raise BadLine(frame[LINE][bad.row], bad.cause, self.columns[column]) from None
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Errors get this table's name."""
         try:
             yield
         except BadLine as bad:
@@ -183,70 +268,32 @@ class Table:
             raise ConformalError(
                 f"{self.name}, {self._unit} {bad.line}{column}: {bad.cause}"
             ) from None
-        except (OSError, ConformalError, pl.exceptions.PolarsError) as error:
+        except (OSError, EOFError, UnicodeError, ConformalError, *UNREADABLE) as error:
             cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise ConformalError(f"Cannot read {self.name}: {cause}") from error
 
-    def _open_parquet(self) -> None:
-        self.path.open("rb").close()  # polars would take a folder for a data set
-        source = pl.scan_parquet(self.path.resolve(), glob=False)
-        self.columns, self._unit = source.collect_schema().names(), "row"
 
-        def frames(columns: list[int]) -> Frames:
-            chosen = source.select(pl.nth(column).alias(str(column)) for column in columns)
-            yield from chosen.with_row_index(LINE, 1).collect_batches(chunk_size=PARQUET_ROWS)
+def _as_one(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    if listed := list(pieces):
+        frames = [frame.cast({LINE: pl.Int64}) for frame, _ in listed]
+        yield (
+            pl.concat(frames, how="vertical_relaxed"),
+            [one for _, faults in listed for one in faults],
+        )
 
-        self._frames = frames
 
-    def _open_text(self, stream: Any, wanted: Sequence[str], encoding: str) -> None:
-        is_json = self.path.suffix.lower() in (".jsonl", ".ndjson")
-        is_json = is_json or stream.peek(8).removeprefix(b"\xef\xbb\xbf").startswith(b'{"')
-        source, head = text.blocks(stream, encoding, not is_json), ""
-        lines: list[str] = []
-        for block in source:
-            head += block
-            lines = [line + "\n" for line in head.split("\n", SNIFFED_LINES)[:-1]]
-            if len(lines) == SNIFFED_LINES or (self.is_live and layout.is_enough(lines)):
-                break
-        if self.path.suffix.lower() == ".json" and head.lstrip().startswith("["):
-            raise ConformalError("it is a JSON array. Save one object a line, as JSON Lines.")
-        if is_json:
-            keys = (key for n, line in enumerate(lines, 1) for key in _json_record(line, n))
-            self.columns, skipped = list(dict.fromkeys(keys)), 0
-        else:
-            found = layout.sniff(lines, wanted, self.options.decimal)
-            self._separator, self.columns, skipped = found
+def _words(cells: pl.Series, is_time: bool) -> pl.Series:
+    """Text that looks the same is the same."""
+    if cells.dtype == pl.Datetime:
+        return cells.dt.to_string("%Y-%m-%d %H:%M:%S%.f")
+    words = cells.cast(pl.String).str.strip_chars().replace("", None)
+    return words if is_time else words.str.normalize("NFC")
 
-        def frames(columns: list[int]) -> Frames:
-            first_line = skipped + 1
-            with contextlib.nullcontext() if self.is_live else stream:
-                for block in filter(None, itertools.chain([head.split("\n", skipped)[-1]], source)):
-                    if is_json:
-                        frame, fault = self._json_records(block, first_line, columns), None
-                    else:
-                        if not self.is_live:
-                            text.check_no_total(block, first_line, found.separator)
-                        frame, fault = text.records(block, first_line, found, columns)
-                    if fault is None or self.is_live:
-                        yield frame
-                    if fault:
-                        raise fault
-                    first_line += block.count("\n")
 
-        self._frames = frames
-
-    def _json_records(self, block: str, first_line: int, columns: list[int]) -> pl.DataFrame:
-        lines = text.numbered(block, first_line).filter(pl.col("text").str.strip_chars() != "")
-        names = {self.columns[column]: str(column) for column in columns}
-        try:
-            # Python writes NaN, which JSON lacks.
-            strict = lines["text"].str.replace_all(r'(":\s*)(NaN|-?Infinity)\b', '${1}"${2}"')
-            fields = strict.str.json_decode(pl.Struct(dict.fromkeys(names, pl.String)))
-        except pl.exceptions.PolarsError:
-            for number, line in lines.iter_rows():
-                _json_record(line, number)
-            raise
-        return fields.struct.unnest().rename(names).with_columns(lines[LINE])
+def _falls(times: NDArray[Any] | None) -> float:
+    """The share of its steps that go back."""
+    steps = np.zeros(0) if times is None else np.diff(times[~np.isnan(times)].astype(np.float64))
+    return float((steps < 0).sum() / max((steps != 0).sum(), 3))
 
 
 def read_numbers(path: Path, columns: Sequence[str], options: Options | None = None) -> Floats:
@@ -257,38 +304,3 @@ def read_numbers(path: Path, columns: Sequence[str], options: Options | None = N
     if not parts:
         raise ConformalError(f"{path} has no rows of data.")
     return np.concatenate(parts)
-
-
-def _json_record(line: str, number: int) -> dict[str, Any]:
-    try:
-        record = json.loads(line) if line.strip() else {}
-    except (ValueError, RecursionError) as error:
-        raise BadLine(number, f"it is not valid JSON ({getattr(error, 'msg', error)}).") from None
-    if not isinstance(record, dict):
-        raise BadLine(number, "it is not a JSON object.")
-    return record
-
-
-def _sheet_as_csv(path: Path, sheet: str | None) -> Any:
-    import fastexcel
-
-    path.open("rb").close()
-    try:
-        book = fastexcel.read_excel(path)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise unknown("sheet", sheet, book.sheet_names)
-        words, floats = (
-            book.load_sheet(sheet or 0, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-            for kind in ("string", "float")
-        )
-    except fastexcel.FastExcelError as error:
-        raise ConformalError(str(error)) from error
-    # As text, numbers are rounded; as numbers, the text "007" is 7. Take the best of each.
-    cells = [
-        exact.cast(pl.String).zip_with(
-            (word.cast(pl.Float64, strict=False) != exact).fill_null(False), word
-        )
-        for word, exact in zip(words, floats, strict=True)
-    ]
-    written = pl.DataFrame(cells).write_csv(include_header=False, separator="\t") if cells else ""
-    return io.BufferedReader(io.BytesIO(written.encode()))

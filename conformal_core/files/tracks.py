@@ -1,52 +1,90 @@
 """Tracks from a table with one row a measurement."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import polars as pl
 
+from conformal_core.data.cells import code_of
 from conformal_core.data.reading import Given, Layout, read
 from conformal_core.files.layout import fold
 from conformal_core.files.table import Options, Table
-from conformal_core.types import ConformalError
+from conformal_core.types import ConformalError, unknown
+
+NO_LABEL = ["na", "n/a", "#n/a", "nan", "null"]
 
 
 def read_rows(
-    path: str | Path,
-    roles: dict[str, str],
-    columns: Sequence[str],
-    options: Options,
-    may_be_rows: bool = False,
+    table: Table, roles: dict[str, str], columns: Sequence[str], named: Collection[str] = ()
 ) -> tuple[pl.DataFrame, int]:
-    """The columns "track", "label" and perhaps "group" as text, then the features "0", "1", ...
+    """The columns "track", "label" and any "group" or "time", then the features "0", "1", ...
 
-    If `may_be_rows` and there is no column of tracks, each row is one. Also returns how many rows
-    were left out for a missing value.
+    The roles "track 0", "track 1", ... make the key. With none, each row is a track. Of the labels
+    that mean none, those `named` do not. Also returns how many rows lacked a value.
     """
-    optional = ["label"] + ["track"] * may_be_rows
-    table = Table(
-        path, [*(name for name in roles.values() if name not in optional), *columns], options
-    )
-    if may_be_rows and not table.has("track"):
-        roles = {role: name for role, name in roles.items() if role != "track"}
-    if roles["label"] == "label" and "label" not in map(fold, table.columns):  # so no feedback
+    if roles["label"] == "label" and not table.has("label"):  # so no feedback
         roles = {role: name for role, name in roles.items() if role != "label"}
-    texts = {role: table.find(name) for role, name in roles.items()}
-    features = [str(number) for number in range(len(columns))]
+    texts, numeric = (
+        {role: table.find(name) for role, name in roles.items()},
+        [*map(table.find, columns)],
+    )
+    keys, features = (
+        [role for role in roles if role.startswith("track")],
+        [*map(str, range(len(columns)))],
+    )
+    if "time" not in roles:
+        table.check_not_backwards([*numeric, *texts.values()])
     frames, seen = [], 0
-    for chunk in table.chunks([table.find(name) for name in columns], texts, optional=["label"]):
-        if "track" not in roles:
-            numbers = pl.int_range(seen, seen + len(chunk.numbers), eager=True).cast(pl.String)
-            chunk = chunk._replace(texts=pl.DataFrame([numbers.alias("track"), *chunk.texts]))
-        whole = chunk.select(chunk.is_whole) if chunk.missing else chunk
-        frames.append(whole.texts.hstack(pl.from_numpy(whole.numbers, features, orient="row")))
-        seen += len(chunk.numbers)
-    if not sum(map(len, frames)):
-        raise ConformalError(f"{table.name} has no rows of data.")
-    rows = pl.concat(frames)
-    labels = pl.col("label") if "label" in roles else pl.lit(None, pl.String)
-    return rows.with_columns(label=labels), seen - len(rows)
+    for chunk in table.chunks(numeric, texts, optional=["label"]):
+        frame = pl.from_numpy(chunk.numbers, features, orient="row").hstack(
+            chunk.texts.drop("time", strict=False)
+        )
+        key = (
+            pl.concat_str(keys, separator="/")
+            if keys
+            else (pl.int_range(pl.len()) + seen).cast(pl.String)
+        )
+        frame = frame.with_columns(track=key).drop(keys)
+        frame = frame if chunk.times is None else frame.with_columns(time=chunk.times)
+        frames.append(frame.filter(chunk.is_whole) if chunk.missing else frame)
+        seen += len(frame)
+    if not frames:
+        return pl.DataFrame(
+            schema=dict.fromkeys(features, pl.Float64) | {"track": pl.String, "label": pl.String}
+        ), 0
+    rows, label = (
+        pl.concat(frames),
+        pl.col("label") if "label" in roles else pl.lit(None, pl.String),
+    )
+    blank = [
+        text for text in rows.select(label.unique()).to_series() if fold(text or "") in NO_LABEL
+    ]
+    rows = rows.with_columns(
+        label=label.replace([text for text in blank if text not in named], None)
+    )
+    _check_spellings(labels_in(rows), table.name)
+    skipped = seen - len(rows)
+    if "time" in rows.columns:  # a row that is there twice, with its time, counts once
+        rows = rows.sort("time", maintain_order=True)
+        distinct = rows.unique(maintain_order=True, keep="first")
+        rows = distinct if len(distinct) == distinct.n_unique(["track", "time"]) else rows
+    return rows, skipped
+
+
+def open_tracks(
+    path: str | Path, roles: dict[str, str], columns: Sequence[str], options: Options
+) -> Table:
+    return Table(path, [*(name for name in roles.values() if name != "label"), *columns], options)
+
+
+def _check_spellings(labels: list[str], file: str) -> None:
+    seen: dict[float, str] = {}
+    for label in labels:
+        if (other := seen.setdefault(code_of(fold(label)), label)) != label:
+            raise ConformalError(
+                f'{file} has the labels "{other}" and "{label}". If they are one, spell them alike.'
+            )
 
 
 def labels_in(rows: pl.DataFrame) -> list[str]:
@@ -60,15 +98,43 @@ def by_value(labels: Iterable[str]) -> list[str]:
     return sorted(listed, key=float) if are_numbers else listed
 
 
-def ready_ratios(labels: Sequence[str]) -> dict[str, str]:
-    """Likelihoods for a column of log ratios of the later label against the earlier."""
+def ready_ratios(labels: Sequence[str], positive: str | None = None) -> dict[str, str]:
+    """Likelihoods for a column of log ratios that favour `positive`, or else the later label."""
     if len(labels) != 2:
         listed = ", ".join(f'"{label}"' for label in labels[:10]) or "none"
         raise ConformalError(
             f"Log-likelihood ratios need exactly two labels, but those found are: {listed}."
         )
-    return {labels[0]: "log_odds(weight=0)", labels[1]: "log_odds"}
+    if positive not in (None, *labels):
+        raise unknown("label in --positive", positive, labels)
+    return {y: "log_odds" if y == (positive or labels[1]) else "log_odds(weight=0)" for y in labels}
+
+
+def check_direction(rows: pl.DataFrame, labels: Sequence[str]) -> None:
+    """Raise if the ratios clearly favour the earlier label."""
+    tracks = (
+        rows.group_by("track")
+        .agg(pl.col("0").mean(), pl.col("label").drop_nulls().first())
+        .drop_nulls()
+    )
+    ranks, is_later = tracks["0"].rank().to_numpy(), (tracks["label"] == labels[-1]).to_numpy()
+    later, earlier = int(is_later.sum()), int((~is_later).sum())
+    shortfall = later * (len(ranks) + 1) / 2 - ranks[is_later].sum()  # as in Wilcoxon's test
+    if shortfall > 3.5 * (later * earlier * (len(ranks) + 1) / 12) ** 0.5:
+        raise ConformalError(
+            f'A positive ratio is taken to favour "{labels[-1]}", but these favour "{labels[0]}". '
+            f'Pass --positive "{labels[0]}".'
+        )
 
 
 def as_tracks(rows: pl.DataFrame) -> Given:
-    return read(rows, Layout(groups="group" if "group" in rows.columns else None))
+    try:
+        return read(
+            rows.drop("time", strict=False),
+            Layout(groups="group" if "group" in rows.columns else None),
+        )
+    except ConformalError as error:
+        cure = " If ids are reused, give --track once for each column of the key." * (
+            "two labels" in str(error)
+        )
+        raise ConformalError(f"{error}{cure}") from error

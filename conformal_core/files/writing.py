@@ -43,11 +43,20 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
         taken.append(output)
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe, a device, or whatever standard output is sent to. It must not be replaced."""
+    return path.exists() and (
+        not path.is_file()
+        or (path.absolute().parts[1] in ("dev", "proc") and "shm" not in path.parts)
+    )
+
+
 def write(path: Path, content: str | bytes) -> None:
     data = content.encode() if isinstance(content, str) else content
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(data)
+        if is_stream(path):
+            with path.open("ab") as file:
+                file.write(data)
             return
         with replacing(path.resolve()) as file:
             file.write(data)
@@ -65,13 +74,13 @@ def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     return columns_as_csv({name: [row.get(name) for row in rows] for name in names})
 
 
-def columns_as_csv(columns: Mapping[str, Any]) -> str:
+def inert(cell: Any) -> Any:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    is_formula = isinstance(cell, str) and re.match(r"\s*[-+=@](?![\d.]+$)|[\t\r]", cell)
+    return f"'{cell}" if is_formula else cell
 
-    def inert(cell: Any) -> Any:
-        is_formula = isinstance(cell, str) and re.match(r"\s*[-+=@](?![\d.]+$)|[\t\r]", cell)
-        return f"'{cell}" if is_formula else cell
 
+def columns_as_csv(columns: Mapping[str, Any]) -> str:
     cells = (c.tolist() if hasattr(c, "tolist") else map(inert, c) for c in columns.values())
     csv.writer(buffer := io.StringIO()).writerows([map(inert, columns), *zip(*cells, strict=True)])
     return buffer.getvalue()

@@ -47,6 +47,7 @@ class Changepoints(list[Changepoint]):
 
     batch: Observations
     library: str | None
+    rows: Any = None  # the numbers of the batch's rows, if a file had them in another order
 
     def to_frame(self, library: str | None = None) -> Any:
         """One row a change. `library` is "pandas" or "polars"; by default that of the input."""

@@ -87,8 +87,8 @@ def draw_stream(traces: Sequence[Trace], path: Any = None) -> Any:
                 )
             patterns = "".join(f": {alarm.pattern}" for alarm in one.alarms if alarm.pattern)
             name_panel(panel, axis, one.name + patterns, [(a.index, a.kind) for a in one.alarms])
-        if traces and traces[0].threshold is not None:
-            level = math.log10(traces[0].threshold)
+        if traces and traces[-1].threshold is not None:
+            level = math.log10(traces[-1].threshold)
             entries["threshold"] = bottom.axhline(level, color="black", linestyle=":", linewidth=1)
         hidden = len(series) - len(shown)
         axis.label(bottom, f" ({hidden} more series are not drawn)" * bool(hidden))
@@ -132,7 +132,7 @@ def _series(traces: Sequence[Trace]) -> Iterator[Series]:
                 paths[name if name in paths else None],
                 raised,
                 levels,
-                _usual(traces[0], name),
+                _usual(traces[-1], name),
             )
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from conformal_core.data.spellings import instants
+from conformal_core.data.times import Times
 from conformal_core.inference.martingale import ignores_likelihoods
 from conformal_core.interfaces import Setting, learns
 from conformal_core.state.atomic import relative_digest
@@ -57,7 +59,7 @@ def _monitor(progress: Saved, notes: Saved) -> Saved:
     columns, streams = progress["columns"], {}
     for name, noted in notes.get("streams", {}).items():
         own = noted.get("progress", progress)
-        rows, times = noted["rows"], noted["times"] or None
+        rows, times = noted["rows"], _instants(noted["times"])
         if own["lanes"]:
             timeline = {"rows": rows if len(rows) else None, "times": times, "zone": None}
             streams[name if "progress" in noted else None] = _stream(own, timeline)
@@ -72,6 +74,12 @@ def _monitor(progress: Saved, notes: Saved) -> Saved:
         "names": {},
         "pending": None,
     }
+
+
+def _instants(texts: list[Any]) -> Any:
+    """The command kept its times as text."""
+    read = instants(Times(np.array(texts, object))) if texts else None
+    return texts or None if read is None else read
 
 
 def _stream(progress: Saved, timeline: Saved) -> Saved:
@@ -144,12 +152,12 @@ def _monitor_notes(notes: Saved, folder: Path) -> Saved:
 
 
 def _bookmark(mark: Saved | None, folder: Path) -> Saved | None:
-    """Version 1 held the input's absolute path, and passed over rows that lacked a value."""
+    """Version 1 held the input's absolute path."""
     if mark is None:
         return None
     kept = {name: part for name, part in mark.items() if name != "path"}
     file = mark["path"] and relative_digest(folder / mark["path"], folder)
-    return kept | {"file": file, "whole_rows": True}
+    return kept | {"file": file}
 
 
 def _classifier(progress: Saved) -> Saved:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from conformal_core.data import frames, inputs
 from conformal_core.data.batch import Tracks, width_of
@@ -19,7 +20,7 @@ from conformal_core.plugin.settings import constructed_from, no_effect
 from conformal_core.progress_bar import pieces
 from conformal_core.state.archive import Saveable
 from conformal_core.state.validation import count, require
-from conformal_core.streams import keyed, pending
+from conformal_core.streams import keyed, pending, recent
 from conformal_core.streams.channels import FIRST_TIER, tier_of
 from conformal_core.streams.pipeline import Pipeline, StreamState
 from conformal_core.streams.promise import promise
@@ -157,6 +158,23 @@ class Monitor(Saveable):
     def awaiting(self) -> int:
         """How many predictions await their labels."""
         return len(self._pending)
+
+    @property
+    def awaited(self) -> list[Any]:
+        """Their ids, oldest first."""
+        with self._lock:
+            return list(self._pending)
+
+    def times(self, stream: Any = None) -> NDArray[Any]:
+        """The times of a stream's latest rows: at least 131,072 of them, if it has had so many."""
+        with self._lock:
+            known = self._streams[stream].timeline.times if stream in self._streams else None
+            return np.empty(0) if known is None else known.values
+
+    def recent(self, rows: int) -> list[Trace]:
+        """What it still holds of its latest rows, as a trace without p-values; or no trace."""
+        with self._lock:
+            return recent.traces(self._each_stream(), max(self._rows - rows, 0), self._rows)
 
     @property
     def guarantee(self) -> str:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from conformal_core.data import reading
 from conformal_core.data.batch import Tracks
 from conformal_core.inference.draws import random_key
 from conformal_core.interfaces import Likelihood
@@ -187,12 +186,14 @@ class TrackFile:
     @functools.cached_property
     def data(self) -> tuple[Tracks, list[Any]]:
         from conformal_core.files.table import Options
-        from conformal_core.files.tracks import read_rows
+        from conformal_core.files.tracks import as_tracks, open_tracks, read_rows
 
-        roles = {"track": str(self.track), "label": str(self.label)}
-        return reading.read(
-            read_rows(self.file, roles, self.column or [str(self.llr)], Options())[0]
-        )[:2]
+        roles, columns = (
+            {"track 0": str(self.track), "label": str(self.label)},
+            self.column or [str(self.llr)],
+        )
+        rows, _ = read_rows(open_tracks(self.file, roles, columns, Options()), roles, columns)
+        return as_tracks(rows)[:2]
 
     def draw(self, seed: int) -> tuple[Tracks, list[Any]]:
         tracks, labels = self.data

@@ -52,12 +52,12 @@ def test_the_output_has_pythons_answers(conformal, table):
 
 
 def test_ids_and_labels_stay_as_typed(conformal):
-    Path("a.csv").write_text("track,label,llr\n007,NA,1\n7,$_^$,2\n=1+1,,3\n")
+    Path("a.csv").write_text("track,label,llr\n007,no,1\n7,$_^$,2\n=1+1,,3\n")
     outcome = conformal(
         "classify", "a.csv", "--llr", "llr", "--output", "out.csv", "--plot", "a.svg"
     )
-    assert output()["track", "label"].rows() == [("007", "NA"), ("7", "$_^$"), ("'=1+1", None)]
-    assert '"NA" stays in every set, and needs 18 more labelled tracks' in outcome.out
+    assert output()["track", "label"].rows() == [("007", "no"), ("7", "$_^$"), ("'=1+1", None)]
+    assert '"no" stays in every set, and needs 18 more labelled tracks' in outcome.out
 
 
 def test_numeric_labels_sort_by_value(conformal, table):

@@ -140,7 +140,7 @@ def test_a_state_is_kept_safe_from_every_mistake(conformal, values):
 
     assert "different settings: level was 0.01" in complaint("--column", "x", "--level", 0.05)
     assert "different settings: columns" in complaint("--column", "y")
-    write("a.csv", x=values[:500])
+    write("a.csv", x=np.append(values[:500], values[:499:-1]))
     assert "has changed" in complaint()
     write("a.csv", x=np.append(values, np.nan))
     assert "line 902" in complaint()

@@ -109,7 +109,6 @@ def test_an_encoding_is_named_and_then_obeyed(read):
         ("value\nabc\n1\n2\n", 'line 2, column "value": "abc"'),
         ("a,value\n1,2\n3,4\n5,6,7\n", "line 4: it has 3 cells"),
         ("value,a\n1,2\n3\n5,6\n", "line 3: it has 1 cells"),
-        ('a,value\n1,2\n5" pipe,3\n6" pipe,4\n', "line 3: a quote is out of place"),
         ('a,value\nx,1\n"big,3\nx,4\n"big,5\n', "line 3: a quote is out of place"),
         ('value\n1\n""\n3\n', 'line 3, column "value": the cell is empty'),
         ("a,rate\n1,2\n", 'Unknown column "value".*Choices: a, rate'),

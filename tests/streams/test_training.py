@@ -259,7 +259,11 @@ def test_keys_find_their_training_rows_however_they_come(people):
 def test_a_fault_that_goes_on_stays_listed(people):
     train, live = people
     monitors = [cc.Monitor(train=train.age, seed=seed) for seed in range(10)]
-    alarmed = [monitor for monitor in monitors if changes(monitor.run(live.age.mask(live.index % 40 == 0, -999)))]
+    alarmed = [
+        monitor
+        for monitor in monitors
+        if changes(monitor.run(live.age.mask(live.index % 40 == 0, -999)))
+    ]
     assert alarmed and all(monitor.drifted for monitor in alarmed)
 
 

@@ -1,0 +1,149 @@
+"""For rows with times: put them in order, and tell which of them have been taken."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from conformal_core.files.hashes import codes, mixed, occurrences
+from conformal_core.streams.monitor import Monitor
+from conformal_core.types import Bools, ConformalError, Ints
+
+LONG = 10  # a gap is long at this many of the usual spacings, and half as many of the longer ones
+
+
+class Timed(NamedTuple):
+    """Rows in the file's order."""
+
+    times: NDArray[Any]
+    streams: Ints  # each row's place among `keys`
+    keys: list[Any]
+    hashes: Ints  # of the stream, the time and the values
+
+    def by_stream(self, rows: Ints) -> dict[Any, Ints]:
+        rows = rows[self.streams[rows].argsort(kind="stable")]
+        parts = np.split(rows, np.flatnonzero(np.diff(self.streams[rows])) + 1)
+        return {self.keys[self.streams[own[0]]]: own for own in parts if len(own)}
+
+
+class Sorted(NamedTuple):
+    """Each is rows of the file."""
+
+    new: Ints  # in time order
+    repeated: Ints  # left out, as copies of others
+    alike: int  # how many others equal an earlier one, among rows that share their times anyway
+    late: Ints  # left out, as older than rows that had been taken
+
+
+def in_order(rows: Timed, monitor: Monitor, edge: Ints) -> Sorted:
+    """`edge` has the hashes of the rows that were taken at each stream's latest time."""
+    order = np.arange(len(rows.times))
+    if (rows.times[1:] < rows.times[:-1]).any():
+        order = rows.times.argsort(kind="stable")
+    is_repeat, alike = _repeats(rows)
+    order = order[~is_repeat[order]]
+    is_old, is_late = np.zeros((2, len(is_repeat)), bool)
+    for key, own in rows.by_stream(order).items() if monitor.rows else ():
+        if len(taken := monitor.times(key)):
+            is_old[own], is_late[own] = _against(rows.times[own], rows.hashes[own], taken, edge)
+    return Sorted(
+        order[~(is_old | is_late)[order]], np.flatnonzero(is_repeat), alike, np.flatnonzero(is_late)
+    )
+
+
+def edge_after(rows: Timed, new: Ints, edge: Ints, owners: Ints) -> tuple[Ints, Ints]:
+    """The edge once these rows are taken, and hashes of each of its rows' stream and time."""
+    latest = np.zeros(len(rows.keys), np.int64)
+    latest[rows.streams[new]] = new
+    last = new[rows.times[new] == rows.times[latest[rows.streams[new]]]]
+    streams, moments = _stream_codes(rows)[rows.streams[last]], _moments(rows)[last]
+    is_kept = ~np.isin(owners[:, 0], streams) | np.isin(owners[:, 1], moments)
+    return np.append(edge[is_kept], rows.hashes[last]), np.vstack(
+        [owners[is_kept], np.column_stack([streams, moments])]
+    )
+
+
+def _stream_codes(rows: Timed) -> Ints:
+    return codes(pl.Series([*map(repr, rows.keys)]))
+
+
+def _moments(rows: Timed) -> Ints:
+    return mixed(_stream_codes(rows)[rows.streams], bits_of(rows.times))
+
+
+def bits_of(times: NDArray[Any]) -> Ints:
+    """The same for one time, whether its column holds whole numbers or not."""
+    return (times if times.dtype.kind == "M" else times.astype(np.float64)).view(np.int64)
+
+
+def _repeats(rows: Timed) -> tuple[Bools, int]:
+    """Where rows have times of their own, an equal one is a copy. Elsewhere it may be an event."""
+    none = np.zeros(len(rows.times), bool)
+    if len(rows.keys) == 1 and (rows.times[1:] > rows.times[:-1]).all():
+        return none, 0
+    distinct = pl.Series(rows.hashes).n_unique()
+    if distinct == len(none):
+        return none, 0
+    if pl.Series(_moments(rows)).n_unique() >= 0.99 * distinct and distinct > 0.2 * len(none):
+        return occurrences(rows.hashes) > 0, 0
+    if distinct >= 10 and (
+        times := np.gcd.reduce(np.unique(rows.hashes, return_counts=True)[1])
+    ) in (2, 3):
+        raise ConformalError(
+            f"every row is repeated {times} times, with its time. Remove the repeats."
+        )
+    return none, len(none) - distinct
+
+
+def _against(
+    times: NDArray[Any], hashes: Ints, taken: NDArray[Any], edge: Ints
+) -> tuple[Bools, Bools]:
+    """Which of one stream's rows, in order, have been taken, and which are late."""
+    if (times.dtype.kind == "M") != (taken.dtype.kind == "M") or taken.dtype == object:
+        raise ConformalError("its times are of another kind than those in the state.")
+    taken = np.sort(taken[~np.isnan(taken)])
+    counts = taken.searchsorted(times, "right") - taken.searchsorted(times, "left")
+    is_old = (np.arange(len(times)) - times.searchsorted(times) < counts) | (times < taken[0]) * (
+        len(taken) >= 2**17
+    )
+    at_edge = np.flatnonzero(times == taken[-1])
+    has_ties = (
+        len(at_edge) > 1 or (taken[1:] == taken[:-1]).any() or (times[1:] == times[:-1]).any()
+    )
+    if has_ties and len(edge) and len(at_edge):  # only their cells tell such rows apart
+        is_known = np.isin(
+            mixed(hashes[at_edge], occurrences(hashes[at_edge])), mixed(edge, occurrences(edge))
+        )
+        is_whole = times[0] < taken[-1]
+        if not is_whole or is_known.sum() == counts[at_edge[0]]:
+            is_old[at_edge] = is_known
+    return is_old, ~is_old & (times < taken[-1])
+
+
+class Gap(NamedTuple):
+    stream: Any
+    start: Any
+    stop: Any  # None if the stream has not come back
+
+
+def gaps(monitor: Monitor, new: dict[Any, int]) -> list[Gap]:
+    """The long gaps before each stream's `new` latest rows, and the streams that are silent."""
+    times = {key: monitor.times(key) for key in monitor.streams or [None]}
+    times = {key: own for key, own in times.items() if len(own) > 3 and own.dtype != object}
+    found, now = [], max((own[-1] for own in times.values()), default=0)
+    for key, own in times.items():
+        own = own[-new.get(key, 0) - 1000 :]
+        spans = np.diff(np.append(own, now)).astype(np.float64)
+        if len(usual := np.sort(spans[:-1][spans[:-1] > 0])) > 2:
+            longest = LONG * max(usual[len(usual) // 2], usual[len(usual) * 9 // 10 - 1] / 2)
+            for place in np.flatnonzero(spans > longest).tolist():
+                if place >= len(own) - 1 - new.get(key, 0):
+                    found.append(
+                        Gap(
+                            key,
+                            own[place].item(),
+                            own[place + 1].item() if place + 1 < len(own) else None,
+                        )
+                    )
+    return found
