@@ -15,11 +15,10 @@ def in_order(tracks: Any, layout: str | None, features: int | None) -> Any:
     """`features` is how many a measurement is known to have."""
     if layout not in (None, *LAYOUTS):
         raise unknown("layout", layout, LAYOUTS)
-    if frames.library_of(tracks) == "pandas" and frames.names_in(tracks) and len(tracks):
+    if is_panel(tracks):
         if tracks.index.nlevels == 2:  # sktime's instances and times
             return [own.to_numpy() for _, own in tracks.groupby(level=0, sort=False)]
-        if hasattr(first := tracks.iloc[0, 0], "__len__") and not isinstance(first, str):
-            return [np.column_stack(cells) for cells in tracks.itertuples(index=False)]
+        return [np.column_stack(cells) for cells in tracks.itertuples(index=False)]
     shapes = _shapes(tracks)
     layout = layout or _plain_layout(shapes, features)
     if layout is None and features is None:
@@ -32,6 +31,14 @@ def in_order(tracks: Any, layout: str | None, features: int | None) -> Any:
     if layout == CHANNELS_FIRST and isinstance(tracks, np.ndarray) and tracks.ndim == 3:
         return tracks.swapaxes(1, 2)
     return [np.transpose(track) for track in tracks] if layout == CHANNELS_FIRST else tracks
+
+
+def is_panel(tracks: Any) -> bool:
+    """Whether it is one of sktime's frames, whose columns are features."""
+    if not (frames.library_of(tracks) == "pandas" and frames.names_in(tracks) and len(tracks)):
+        return False
+    first = tracks.iloc[0, 0]
+    return tracks.index.nlevels == 2 or (hasattr(first, "__len__") and not isinstance(first, str))
 
 
 def _shapes(tracks: Any) -> set[tuple[int, ...]]:
@@ -66,5 +73,5 @@ def _name_doubt(tracks: Any, shapes: set[tuple[int, ...]]) -> None:
     warnings.warn(
         f'Each track is read as {reading}. Pass layout="{STEPS_FIRST}" if that is right, '
         f'and layout="{other}" if not.',
-        stacklevel=5,
+        stacklevel=6,
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformal_core.data import axes, frames
+from conformal_core.data import axes, frames, named
 from conformal_core.data.batch import Tracks, width_of
 from conformal_core.data.inputs import as_floats, as_list, as_tags
 from conformal_core.state.validation import floats, indices, require
@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     columns: Sequence[Any] | None = None  # a table's features
     axes: str | None = None
     features: int | None = None  # how many a measurement has, if that is known
+    known: named.Known = named.Known()
 
 
 NO_LAYOUT = Layout()
@@ -44,10 +45,14 @@ def read(tracks: Any, layout: Layout = NO_LAYOUT, skip_missing: bool = False) ->
     if names and not is_long and layout.axes == axes.ROWS:
         table = {name: tracks[name] for name in names} | {"track": np.arange(len(tracks[names[0]]))}
         given = _read_table(table, list(table), layout._replace(ids=None), skip_missing)
-        named = None if ids is None else as_list(ids, len(table["track"]), "ids")
-        return given._replace(
-            ids=named and [named[row] for row in given.ids or ()], library=library
-        )
+        own = None if ids is None else as_list(ids, len(table["track"]), "ids")
+        return given._replace(ids=own and [own[row] for row in given.ids or ()], library=library)
+    if (
+        not names
+        and ids is None
+        and "track" in frames.names_in(records := frames.from_records(tracks))
+    ):
+        return read(records, layout, skip_missing)  # or each row would pass for a track
     if names and (is_long or isinstance(tracks, dict)):
         return _read_table(tracks, names, layout, skip_missing)._replace(library=library)
     if isinstance(labels, str) or columns is not None:
@@ -56,8 +61,9 @@ def read(tracks: Any, layout: Layout = NO_LAYOUT, skip_missing: bool = False) ->
             'If each row is a track of its own, pass layout="rows".'
         )
     tracks = list(tracks) if isinstance(tracks, Iterator) else tracks
+    features = None
     if not isinstance(tracks, Tracks):
-        tracks = axes.in_order(tracks, layout.axes, layout.features)
+        tracks, features = named.in_order(tracks, layout.known, layout.axes, layout.features)
     ids = None if ids is None else as_list(ids, len(tracks), "ids")
     if isinstance(tracks, Tracks):
         batch = Tracks(
@@ -74,7 +80,7 @@ def read(tracks: Any, layout: Layout = NO_LAYOUT, skip_missing: bool = False) ->
     batch = _without_missing(batch, ids) if skip_missing else batch
     batch.groups = as_tags(groups, count, "groups")
     truth = [None] * count if labels is None else as_list(labels, count, "labels")
-    return Given(batch, truth, ids, None, size - len(batch.values), library)
+    return Given(batch, truth, ids, features, size - len(batch.values), library)
 
 
 def _is_whole(values: Floats) -> Bools:
@@ -175,15 +181,20 @@ def _read_table(table: Any, names: list[Any], layout: Layout, skip_missing: bool
     return Given(batch, truth, [owners[n] for n in present], tuple(features), rows - len(order))
 
 
-def read_more(measurements: Any, track_id: Any, features: int | None, skip_missing: bool) -> Floats:
-    """One measurement of a live track, or several. There may be none left if some are missing."""
+def read_more(
+    measurements: Any, track_id: Any, layout: Layout, skip_missing: bool
+) -> tuple[Floats, named.Names | None]:
+    """One measurement of a live track or several, less any missing, and any names that are new."""
+    features = layout.features
+    rows, names = named.rows_of(measurements, layout.known, layout.axes, features)
+    measurements = measurements if rows is None else rows
     is_sized = hasattr(measurements, "__len__") and getattr(measurements, "ndim", 1) > 0
     run = measurements if is_sized else [measurements]
     values = _read_tracks([run], [track_id], skip_missing).values
     values = values[None] if values.ndim == 1 and features not in (1, None) else values
     if features not in (None, width := width_of(values)):
         raise ConformalError(f"track {track_id!r}: expected {features} features, not {width}.")
-    return values[_is_whole(values)] if skip_missing else values
+    return values[_is_whole(values)] if skip_missing else values, names
 
 
 def join(pieces: Sequence[Any], likelihoods: tuple[Any, ...]) -> Tracks:

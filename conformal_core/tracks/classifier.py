@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from conformal_core.data import inputs, reading
+from conformal_core.data import inputs, named, reading
 from conformal_core.data.batch import Tracks
 from conformal_core.data.reading import Given, Layout
 from conformal_core.data.schema import Schema
@@ -199,8 +199,8 @@ class TrackClassifier(Saveable):
         track_id, group = inputs.plain(track_id), inputs.plain(group)
         with self._lock:
             setup = self._setup.for_groups(group)
-            values = reading.read_more(
-                measurements, track_id, self._features, setup.config.skip_missing
+            values, names = reading.read_more(
+                measurements, track_id, self._settled(reading.NO_LAYOUT), setup.config.skip_missing
             )
             if (track := self._open.get(track_id)) is None:
                 self._check_new([track_id])
@@ -218,6 +218,7 @@ class TrackClassifier(Saveable):
                 self._setup, self._state, self._count = setup, state, counted
                 self._admissions.hear(track.number, track_id not in self._open)
                 self._open[track_id] = track
+                self._schema = Schema(names) if names else self._schema
             return self._prediction(track)
 
     def end(self, track_id: Any) -> Prediction:
@@ -350,9 +351,13 @@ class TrackClassifier(Saveable):
     def _features(self) -> int | None:
         return next(filter(None, (law.features for law in self._setup.predictor.laws)), None)
 
+    def _settled(self, layout: Layout) -> Layout:
+        """With what training and earlier tracks have settled."""
+        known = named.Known(self._schema.columns if self._schema else ())
+        return layout._replace(axes=layout.axes or self._axes, features=self._features, known=known)
+
     def _read(self, tracks: Any, layout: Layout) -> Given:
-        layout = layout._replace(axes=layout.axes or self._axes, features=self._features)
-        return reading.read(tracks, layout, self.config.skip_missing)
+        return reading.read(tracks, self._settled(layout), self.config.skip_missing)
 
     def _admit(self, state: CalibrationState, closing: int, new: Labelled | None = None) -> None:
         """Store the state, once it has learned all labels that this track's end sets free."""

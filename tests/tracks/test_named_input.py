@@ -1,0 +1,52 @@
+"""Features and labels are matched by name in every container that has names."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import conformal_core as cc
+
+FEATURES = ["x", "y", "z"]
+TRACKS = {
+    "pandas": lambda frame: frame,
+    "polars": lambda frame: pl.DataFrame(frame.to_dict("list")),
+    "columns": lambda frame: frame.to_dict("list"),
+    "records": lambda frame: frame.to_dict("records"),
+}
+ROWS = {"series": lambda frame: frame.iloc[0], "dict": lambda frame: frame.iloc[0].to_dict()}
+
+
+def draw(rng, count=200):
+    labels = np.arange(count) % 2
+    return rng.normal(labels[:, None, None] * np.array([1, 0, -1]), size=(count, 3, 3)), labels
+
+
+@pytest.fixture
+def trained(rng):
+    tracks, labels = draw(rng)
+    table = pd.DataFrame(tracks.reshape(-1, 3), columns=FEATURES)
+    table = table.assign(track=np.arange(200).repeat(3), label=labels.repeat(3))
+    return cc.TrackClassifier.train(table, None, "multivariate_gaussian")
+
+
+@pytest.mark.parametrize("call", ["predict", "observe"])
+@pytest.mark.parametrize("kind", TRACKS | ROWS)
+def test_one_tracks_features_are_matched_by_name(trained, call, kind):
+    values = np.array([[0.9, 0.1, -0.6], [0.4, 0.3, -1.0]])[: 1 if kind in ROWS else 2]
+    frame, contain = pd.DataFrame(values, columns=FEATURES), (TRACKS | ROWS)[kind]
+    answer = getattr(trained, call)
+    expected = answer("plain", values if kind in TRACKS else values[0]).p_values
+    assert answer("named", contain(frame[FEATURES[::-1]].assign(track="T"))).p_values == expected
+    assert answer("turned", values[:, ::-1]).p_values != expected
+    with pytest.raises(cc.ConformalError, match=r"\['y'\] are missing"):
+        answer("lacking", contain(frame.rename(columns={"y": "w"})))
+
+
+def test_lists_of_frames_and_sktimes_frames_are_matched_by_name(rng):
+    tracks, labels = draw(rng)
+    pieces = [pd.DataFrame(track, columns=FEATURES) for track in tracks]
+    classifier = cc.TrackClassifier.train(pieces, labels, "multivariate_gaussian")
+    turned, expected = [one[FEATURES[::-1]] for one in pieces[:9]], classifier.run(tracks[:9])
+    for given in turned, [tracks[0], pieces[1], *turned[2:]], pd.concat(turned, keys=range(9)):
+        np.testing.assert_array_equal(classifier.run(given).scores, expected.scores)
