@@ -19,7 +19,7 @@ from conformal_core.progress_bar import pieces
 from conformal_core.state.archive import Saveable
 from conformal_core.state.validation import count
 from conformal_core.streams.results import Alarm
-from conformal_core.tracks import births, growing, pending, standing, training
+from conformal_core.tracks import births, growing, pending, probabilities, standing, training
 from conformal_core.tracks.labelling import SIZES
 from conformal_core.tracks.live import Admissions, Labelled
 from conformal_core.tracks.pending import PendingTrack
@@ -38,11 +38,13 @@ class _Setup(NamedTuple):
     config: ClassifierSettings  # its taxonomy may still be open, while the predictor's never is
     predictor: ConformalPredictor
     record: dict[str, Any]  # the settings as plain data
+    columns: named.Names  # the label of each feature, if those are probabilities
 
     @classmethod
     def of(cls, config: ClassifierSettings) -> "_Setup":
         settled = config.for_input(has_groups=False)
-        return cls(config, ConformalPredictor(settled), specs.record(settled.arguments()))
+        columns = probabilities.labels_of(config.likelihoods)
+        return cls(config, ConformalPredictor(settled), specs.record(settled.arguments()), columns)
 
     def for_groups(self, groups: Any) -> "_Setup":
         if self.config.taxonomy is not None:
@@ -112,21 +114,7 @@ class TrackClassifier(Saveable):
         Each row is from one measurement, or with `prefix` from the track so far. A model of whole
         tracks gives tracks of one row. `priors` are the labels' shares in the model's training.
         """
-        labels = inputs.as_list(labels, len(labels), "labels")
-        shares = (
-            [1.0] * len(labels) if priors is None else inputs.as_list(priors, len(labels), "priors")
-        )
-        laws = {
-            label: specs.component(
-                "conformal_core.probability",
-                column=column,
-                classes=len(labels),
-                prior=share,
-                prefix=prefix,
-            )
-            for column, (label, share) in enumerate(zip(labels, shares, strict=True))
-        }
-        return cls(laws, **settings)
+        return cls(probabilities.laws(labels, priors, prefix), **settings)
 
     def run(
         self,
@@ -202,6 +190,7 @@ class TrackClassifier(Saveable):
             values, names = reading.read_more(
                 measurements, track_id, self._settled(reading.NO_LAYOUT), setup.config.skip_missing
             )
+            values, names = probabilities.arranged(values, names, setup.columns)
             if (track := self._open.get(track_id)) is None:
                 self._check_new([track_id])
                 track = PendingTrack(self._count, values, group, np.ones(len(self.labels)))
@@ -353,11 +342,15 @@ class TrackClassifier(Saveable):
 
     def _settled(self, layout: Layout) -> Layout:
         """With what training and earlier tracks have settled."""
-        known = named.Known(self._schema.columns if self._schema else ())
+        known = named.Known(self._schema.columns if self._schema else (), self._setup.columns)
         return layout._replace(axes=layout.axes or self._axes, features=self._features, known=known)
 
     def _read(self, tracks: Any, layout: Layout) -> Given:
-        return reading.read(tracks, self._settled(layout), self.config.skip_missing)
+        given = reading.read(tracks, self._settled(layout), self.config.skip_missing)
+        given.tracks.values, names = probabilities.arranged(
+            given.tracks.values, given.features, self._setup.columns
+        )
+        return given._replace(features=names)
 
     def _admit(self, state: CalibrationState, closing: int, new: Labelled | None = None) -> None:
         """Store the state, once it has learned all labels that this track's end sets free."""

@@ -50,3 +50,46 @@ def test_lists_of_frames_and_sktimes_frames_are_matched_by_name(rng):
     turned, expected = [one[FEATURES[::-1]] for one in pieces[:9]], classifier.run(tracks[:9])
     for given in turned, [tracks[0], pieces[1], *turned[2:]], pd.concat(turned, keys=range(9)):
         np.testing.assert_array_equal(classifier.run(given).scores, expected.scores)
+
+
+@pytest.mark.parametrize(
+    "priors", [{2: 0.1, 1: 0.9}, pd.Series({2: 0.1, 1: 0.9}), pd.Series([0.9, 0.1]), [0.9, 0.1]]
+)
+def test_priors_are_matched_by_name_if_they_have_names(priors):
+    laws = cc.TrackClassifier.from_probabilities([1, 2], priors=priors).likelihoods
+    assert (laws[1].prior, laws[2].prior) == (0.9, 0.1)
+
+
+@pytest.mark.parametrize("contain", [dict, pd.Series])
+def test_priors_for_other_labels_are_refused(contain):
+    with pytest.raises(cc.ConformalError, match="a share for each of"):
+        cc.TrackClassifier.from_probabilities([1, 2], priors=contain({1: 0.5, 3: 0.5}))
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], ["b", "a"], [0, 1], [1, 0], [1, 2]])
+def test_probabilities_are_matched_to_labels_by_name(rng, labels, tmp_path):
+    rows = rng.dirichlet([1, 1], 70)
+    classifier = cc.TrackClassifier.from_probabilities(labels)
+    classifier.run(rows, np.where(rng.random(70) < rows[:, 0], *labels))
+    classifier.save(tmp_path / "state")
+    classifier = cc.load(tmp_path / "state")
+    frame, expected = pd.DataFrame(rows, columns=labels)[labels[::-1]], classifier.run(rows)
+    for table in frame, pl.DataFrame({str(name): frame[name].to_numpy() for name in frame}):
+        for layout in "rows", None:
+            np.testing.assert_array_equal(
+                classifier.run(table, layout=layout).scores, expected.scores
+            )
+    for call in classifier.predict, classifier.observe:
+        plain = call(call.__name__, rows[0]).p_values
+        for kind, contain in (ROWS | {"frame": lambda frame: frame.iloc[:1]}).items():
+            assert call((call.__name__, kind), contain(frame)).p_values == plain
+
+
+def test_probabilities_with_other_names_are_taken_in_order_unless_a_label_is_astray():
+    def best(names):
+        classifier = cc.TrackClassifier.from_probabilities(["a", "b"])
+        return classifier.run(pd.DataFrame([[0.9, 0.1]], columns=names), layout="rows").best[0]
+
+    assert best(["first", "second"]) == "a"
+    with pytest.raises(cc.ConformalError, match="a column for each of"):
+        best(["b", "A"])
