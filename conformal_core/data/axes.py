@@ -41,6 +41,10 @@ def is_panel(tracks: Any) -> bool:
     return tracks.index.nlevels == 2 or (hasattr(first, "__len__") and not isinstance(first, str))
 
 
+def is_matrix(track: Any) -> bool:
+    return any(len(shape) == 2 for shape in _shapes([track]))
+
+
 def _shapes(tracks: Any) -> set[tuple[int, ...]]:
     """Of the first few tracks."""
     if len(shape := getattr(tracks, "shape", ())) > 1:

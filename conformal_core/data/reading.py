@@ -187,7 +187,10 @@ def read_more(
     """One measurement of a live track or several, less any missing, and any names that are new."""
     features = layout.features
     rows, names = named.rows_of(measurements, layout.known, layout.axes, features)
-    measurements = measurements if rows is None else rows
+    if rows is not None:
+        measurements = rows
+    elif (features or layout.axes) and layout.axes != axes.ROWS and axes.is_matrix(measurements):
+        measurements = axes.in_order([measurements], layout.axes, features)[0]
     is_sized = hasattr(measurements, "__len__") and getattr(measurements, "ndim", 1) > 0
     run = measurements if is_sized else [measurements]
     values = _read_tracks([run], [track_id], skip_missing).values

@@ -93,3 +93,17 @@ def test_probabilities_with_other_names_are_taken_in_order_unless_a_label_is_ast
     assert best(["first", "second"]) == "a"
     with pytest.raises(cc.ConformalError, match="a column for each of"):
         best(["b", "A"])
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3])
+def test_observe_reads_the_layout_that_training_stated(rng, steps):
+    tracks, labels = draw(rng)
+    plain = cc.TrackClassifier.train(tracks, labels, "multivariate_gaussian")
+    turned = cc.TrackClassifier.train(
+        tracks.swapaxes(1, 2), labels, "multivariate_gaussian", layout="channels_first"
+    )
+    for number, track in enumerate(draw(rng, 10)[0][:, :steps]):
+        expected = plain.observe(number, track).p_values
+        assert turned.observe(number, track.T).p_values == expected
+        assert turned.predict(("whole", number), track.T, early=True).p_values == expected
+    assert turned.observe("one", tracks[0, 0]) == plain.observe("one", tracks[0, 0])
