@@ -30,6 +30,7 @@ from conformal_core.tracks.standing import Standing, Thresholds
 from conformal_core.types import Bools, ConformalError, Ints
 
 TRACKS_A_TICK = 2**13  # of a progress bar
+CHANCE_GAP = 1e-5  # a run of answers with no audit among them is ordinary if likelier than this
 
 
 class _Setup(NamedTuple):
@@ -166,7 +167,7 @@ class TrackClassifier(Saveable):
                 standing=Standing.of(setup.predictor.config, state, early),
                 library=given.library,
                 is_early=early,
-                withheld=standing.caveats(state, self.labels),
+                withheld=self._unseen(),
             )
 
     def predict(
@@ -319,7 +320,7 @@ class TrackClassifier(Saveable):
     def caveats(self) -> list[str]:
         """Why the guarantee cannot be given, or why training has left a label in every set."""
         lacking = standing.shortfalls(self.needed) if self._is_trained else []
-        return standing.caveats(self._state, self.labels) + lacking
+        return self._unseen() + lacking
 
     @property
     def needed(self) -> dict[Any, int]:
@@ -339,6 +340,16 @@ class TrackClassifier(Saveable):
     @property
     def _features(self) -> int | None:
         return next(filter(None, (law.features for law in self._setup.predictor.laws)), None)
+
+    def _unseen(self) -> list[str]:
+        """The caveats about unlabelled answers, but for gaps that audits leave by chance."""
+        state, audit = self._state, self.config.audit
+        runs = filter(None, state.labelling.unlabelled_runs().tolist())
+        return [
+            caveat
+            for caveat, run in zip(standing.caveats(state, self.labels), runs, strict=True)
+            if not audit or (1 - audit) ** run < CHANCE_GAP
+        ]
 
     def _settled(self, layout: Layout) -> Layout:
         """With what training and earlier tracks have settled."""

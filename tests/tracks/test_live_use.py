@@ -211,3 +211,12 @@ def test_the_error_stays_near_epsilon_while_a_class_drifts_slowly():
         result = classifier.run(rng.normal(means[:, None], size=(5000, 8)), labels)
         errors.append(1 - result.sets[labels == 1, 1].mean())
     assert np.mean(errors) < 0.054
+
+
+@pytest.mark.parametrize(("audit", "is_said"), [(0.0, True), (0.05, False), (0.5, True)])
+def test_a_gap_in_labels_is_a_caveat_unless_it_is_ordinary_at_the_audit_rate(rng, audit, is_said):
+    classifier = cc.TrackClassifier(README, "anytime_s", audit=audit)
+    classifier.run(*birds(rng, 200))
+    tracks, labels = birds(rng, 200)  # about 100 birds: 0.95 ** 100 is 0.6%
+    result = classifier.run(tracks, np.where(labels == "drone", labels, None))
+    assert bool(result.withheld) == bool(classifier.caveats) == is_said
