@@ -6,6 +6,8 @@ import attrs
 import numpy as np
 
 from conformal_core.data import reading
+from conformal_core.plugin.specs import resolve
+from conformal_core.tracks import probabilities
 from conformal_core.tracks.labelling import SIZES
 from conformal_core.tracks.live import Labelled
 from conformal_core.tracks.pending import PendingTrack
@@ -20,6 +22,14 @@ def with_label(
     """The settings, and the new label's place among the others."""
     if label is None or label in config.likelihoods:
         raise ConformalError(f"{label!r} cannot be added to the labels {list(config.likelihoods)}.")
+    columns = len(probabilities.labels_of(config.likelihoods))
+    if columns and (
+        likelihood is None or resolve(likelihood, "likelihood").features not in (None, columns)
+    ):
+        raise ConformalError(
+            f"The probabilities have no column for {label!r}, and a model that gives one must be "
+            "calibrated afresh. Call from_probabilities again with all the labels."
+        )
     if likelihood is None and "likelihoods" in config.measure.reads:
         raise ConformalError(f"The label {label!r} needs a likelihood, as the others have.")
     laws = config.likelihoods | {label: likelihood or "conformal_core.impossible"}

@@ -107,3 +107,11 @@ def test_observe_reads_the_layout_that_training_stated(rng, steps):
         assert turned.observe(number, track.T).p_values == expected
         assert turned.predict(("whole", number), track.T, early=True).p_values == expected
     assert turned.observe("one", tracks[0, 0]) == plain.observe("one", tracks[0, 0])
+
+
+@pytest.mark.parametrize("likelihood", [None, "probability(column=2, classes=3)"])
+def test_a_new_class_of_probabilities_needs_a_new_classifier(likelihood):
+    classifier = cc.TrackClassifier.from_probabilities(["a", "b"], measure="lac")
+    with pytest.raises(cc.ConformalError, match="from_probabilities again with all the labels"):
+        classifier.add_label("c", likelihood)
+    assert classifier.predict(1, [0.2, 0.8]).labels == {"a", "b"}
