@@ -55,6 +55,9 @@ def fit(given: Given, model: Any, share: float, settings: dict[str, Any]) -> Tra
 
 def _model(model: Any, settings: dict[str, Any]) -> tuple[Likelihood, dict[str, Any]]:
     is_estimator = hasattr(model, "get_params") and not isinstance(model, Likelihood)
+    if is_estimator and isinstance(model, type):
+        name = model.__name__
+        raise ConformalError(f"{name} is a class. Pass an instance of it, such as {name}().")
     if is_estimator and settings.get("measure") is not None:
         raise ConformalError("Give an estimator or a measure, not both.")
     if is_estimator or (model is None and settings.get("measure") is None):

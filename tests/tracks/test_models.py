@@ -281,3 +281,8 @@ def test_oddness_is_the_mean_shortfall_less_the_fence(rng):
     means = tracks.accumulate(np.log1p(tracks.values**2 / 2 + np.log(2 * np.pi) / 2)) / counts
     found = misfit.oddness(tracks, np.array([0, 2.5, 1.5]))
     np.testing.assert_allclose(found, means - 1.5 - 1 / np.sqrt(counts))
+
+
+def test_an_estimators_class_is_told_from_an_instance(rng):
+    with pytest.raises(cc.ConformalError, match=r"is a class.*LogisticRegression\(\)"):
+        cc.TrackClassifier.train(*shapes(rng, 60), LogisticRegression)
