@@ -318,9 +318,9 @@ class TrackClassifier(Saveable):
 
     @property
     def caveats(self) -> list[str]:
-        """Why the guarantee cannot be given, or why training has left a label in every set."""
+        """Why the guarantee cannot be given, or why training has left the answers poor."""
         lacking = standing.shortfalls(self.needed) if self._is_trained else []
-        return self._unseen() + lacking
+        return self._unseen() + lacking + training.outdated(self.config, self.alarms)
 
     @property
     def needed(self) -> dict[Any, int]:

@@ -11,6 +11,7 @@ from conformal_core.inference.draws import random_key
 from conformal_core.interfaces import Likelihood, learns
 from conformal_core.plugin.parameters import as_number
 from conformal_core.plugin.specs import Spec, component, resolve
+from conformal_core.streams.results import Alarm
 from conformal_core.tracks import refitting
 from conformal_core.tracks.calibration import fewest_tracks
 from conformal_core.tracks.settings import ClassifierSettings, ordered
@@ -51,6 +52,19 @@ def fit(given: Given, model: Any, share: float, settings: dict[str, Any]) -> Tra
         settings["measure"] = refitting.fit(config.measure, fitting, truth[used])
     tracks, held_labels = given.tracks.select(rest), [given.labels[row] for row in rest]
     return Trained(settings, Given(tracks, held_labels, None, given.features))
+
+
+def outdated(config: ClassifierSettings, alarms: list[Alarm]) -> list[str]:
+    """A caveat once the tracks have drifted from a user's estimator, which is fitted only once."""
+    fits = [getattr(law, "model", None) for law in config.likelihoods.values()]
+    if not alarms or not (
+        getattr(config.measure, "estimators", None) or any(hasattr(fit, "fit") for fit in fits)
+    ):
+        return []
+    return [
+        "The tracks have drifted, and the estimator is not refitted. The sets are calibrated "
+        "afresh, but may be large, and the best label may be wrong. Train again on recent tracks."
+    ]
 
 
 def _model(model: Any, settings: dict[str, Any]) -> tuple[Likelihood, dict[str, Any]]:

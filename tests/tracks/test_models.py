@@ -286,3 +286,13 @@ def test_oddness_is_the_mean_shortfall_less_the_fence(rng):
 def test_an_estimators_class_is_told_from_an_instance(rng):
     with pytest.raises(cc.ConformalError, match=r"is a class.*LogisticRegression\(\)"):
         cc.TrackClassifier.train(*shapes(rng, 60), LogisticRegression)
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), "classifier"])
+def test_an_estimator_that_the_tracks_have_drifted_from_is_a_caveat(rng, model):
+    labels = rng.integers(2, size=600)
+    tracks = rng.normal(1.5 * labels[:, None], size=(600, 3))
+    classifier = cc.TrackClassifier.train(tracks, labels, model)
+    assert not classifier.caveats
+    result = classifier.run(tracks + 3, labels)
+    assert result.alarms and "Train again" in result.caveats[-1] and not result.withheld
