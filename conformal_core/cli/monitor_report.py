@@ -24,6 +24,8 @@ def show(
                 say(sentence(alarm), aside=as_json)
     elif as_json:
         show_json(document(report))
+        for doubt in report.doubts:
+            say(doubt, aside=True)
     else:
         for line in summary(report):
             say(line, aside=jsonl)

@@ -88,7 +88,17 @@ class FileReport:
     @property
     def notes(self) -> list[str]:
         """A sentence on each oddity."""
-        return [*self.remarks, *self._sentences()]
+        return [*self.doubts, *self._sentences()]
+
+    @property
+    def doubts(self) -> list[str]:
+        """The notes on what may not have been read as it was meant."""
+        spellings = collections.defaultdict(list)
+        for key in self.monitor.streams:
+            spellings[unicodedata.normalize("NFKC", str(key)).casefold().strip(".,;")].append(key)
+        alike = [" and ".join(map(repr, keys)) for keys in spellings.values() if len(keys) > 1]
+        said = [f"{keys} look alike, but are separate streams." for keys in alike[:NAMED]]
+        return self.remarks + said
 
     def _sentences(self) -> Iterator[str]:
         def of(gap: Gap) -> str:
@@ -106,11 +116,6 @@ class FileReport:
             yield f"{counted(len(self.gaps), 'long gap')}, the longest first: {'; '.join(named)}."
         if named := [f"{gap.stream!r} since {gap.start}" for gap in self.silent[:NAMED]]:
             yield f"{counted(len(self.silent), 'stream')} gone silent: {'; '.join(named)}."
-        spellings = collections.defaultdict(list)
-        for key in self.monitor.streams:
-            spellings[unicodedata.normalize("NFKC", str(key)).casefold()].append(key)
-        for keys in [keys for keys in spellings.values() if len(keys) > 1][:NAMED]:
-            yield f"{' and '.join(map(repr, keys))} differ only in case, but are separate streams."
 
     def __repr__(self) -> str:
         return f"<FileReport: {self.name}, {self.rows:,} rows, {len(self.alarms):,} alarms>"

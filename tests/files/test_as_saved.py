@@ -81,7 +81,8 @@ def test_gaps_silent_streams_and_keys_alike_are_named(conformal, step):
     printed = conformal("monitor", "a.csv", *TIMED[:-1], "--by", "k").out
     assert "1 long gap, the longest first: 2024-01-05T03:00" in printed
     assert "gone silent: 'A' since 2024-01-13T11:00" in printed
-    assert "differ only in case" in printed
+    assert "look alike, but are separate" in printed
+    assert "look alike" in conformal("monitor", "a.csv", *TIMED, "--by", "k").err
 
 
 @pytest.mark.parametrize(
