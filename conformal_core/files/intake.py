@@ -53,7 +53,7 @@ class Intake:
         """With a `cut`, the chunk's last line may grow, so the state before it is kept."""
         if chunk.times is None and self.old is None:
             chunk = Chunk.join([*self.held, chunk])
-            if not is_last and self.seen.may_be_replay(self._hashes(chunk)):
+            if not is_last and self.remembers and self.seen.may_be_replay(self._hashes(chunk)):
                 self.held = [chunk]
                 return
             self.held, self.old = [], self._overlap(chunk)

@@ -57,7 +57,7 @@ def monitor_file(
     show = show or (lambda report, alarms: None)
     reading.check_use([file, train])
     fresh = Monitor(**settings)  # bad settings are named before a live stream is waited for
-    if saved and saved.exists() and Path(file).is_file() and not Path(file).stat().st_size:
+    if saved and Path(file).is_file() and not Path(file).stat().st_size:
         show(report := FileReport(str(file), fresh, list(columns.values), False), None)
         return report  # a log that was just rotated
     reading = attrs.evolve(reading, skip_missing=fresh.config.skip_missing)
@@ -103,7 +103,7 @@ def monitor_file(
         elif not saved:
             for chunk in _read_ahead(selection.chunks()):
                 intake.take(chunk)
-        if not (report.rows or monitor.rows or intake.held):
+        if not (report.rows or saved):
             raise ConformalError(f"{table.name} has no rows of data.")
         run.finish()
         run.save()

@@ -57,7 +57,8 @@ def edge_after(rows: Timed, new: Ints, edge: Ints, owners: Ints) -> tuple[Ints, 
     latest = np.zeros(len(rows.keys), np.int64)
     latest[rows.streams[new]] = new
     last = new[rows.times[new] == rows.times[latest[rows.streams[new]]]]
-    streams, moments = _stream_codes(rows)[rows.streams[last]], _moments(rows)[last]
+    streams = _stream_codes(rows)[rows.streams[last]]
+    moments = mixed(streams, bits_of(rows.times[last]))
     is_kept = ~np.isin(owners[:, 0], streams) | np.isin(owners[:, 1], moments)
     return np.append(edge[is_kept], rows.hashes[last]), np.vstack(
         [owners[is_kept], np.column_stack([streams, moments])]

@@ -67,7 +67,9 @@ class TimeReader:
             for _, whole in formats
         )
         days = dict.fromkeys(day for day, whole in formats if fits[whole].item())
-        readings = {day: self._dates(texts, day) for day in days}
+        if len(days) > 1:  # only all the cells can tell them apart
+            first = texts.unique(maintain_order=True)
+        readings = {day: self._dates(first, day) for day in days}
         fewest = min((one.null_count() for one in readings.values()), default=0)
         if not (best := [day for day in days if readings[day].null_count() == fewest]):
             return LABELS
@@ -80,7 +82,7 @@ class TimeReader:
                 other = next(day for day in best if _is_swapped(day, chosen))
                 cure = f'Pass --time-format "{chosen}" or --time-format "{other}".'
                 raise BadCell(
-                    row, f'"{texts[row]}" may start with the day or the month. {cure}', True
+                    0, f'"{first[row]}" may start with the day or the month. {cure}', True
                 )
         return chosen
 

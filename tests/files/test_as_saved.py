@@ -221,8 +221,9 @@ def test_standard_output_is_appended_to_and_any_backend_plots(step, tmp_path):
     assert (tmp_path / "a.png").stat().st_size
 
 
-def test_a_live_monitor_prints_each_alarm_at_once_and_outlasts_bad_lines(step):
-    words = ["monitor", "-", *TIMED[:-1], "--jsonl", "--skip-missing"]
+@pytest.mark.parametrize("timed", [[], ["--time", "t"]])
+def test_a_live_monitor_prints_each_alarm_at_once_and_outlasts_bad_lines(step, timed):
+    words = ["monitor", "-", "--column", "v", *timed, "--jsonl", "--skip-missing"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen([*COMMAND, *words], text=True, **pipes) as process:
         process.stdin.write(step[:300].write_csv() + "1,2,3\n")
@@ -232,4 +233,4 @@ def test_a_live_monitor_prints_each_alarm_at_once_and_outlasts_bad_lines(step):
         rest, notes = process.communicate("2024-01-02T00:30:00,0.5\n")
     assert alarm["kind"] == "level_up" and alarm["after"] > alarm["before"] and alarm["id"]
     assert (rest, process.returncode) == ("", 0)
-    assert "Line 302" in notes and "1 late row left out" in notes
+    assert "Line 302" in notes and ("1 late row left out" in notes) == bool(timed)

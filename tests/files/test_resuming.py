@@ -150,11 +150,15 @@ def test_a_replaced_file_of_few_values_is_told_by_its_times(conformal):
     ]
 
 
-def test_an_empty_file_has_no_new_rows(conformal):
-    resume(conformal, steps())
-    Path("a.csv").write_text("")
-    report = conformal("monitor", "a.csv", "--column", "v", "--state", "s", "--json").json
-    assert (report["new_rows"], report["alarms"]) == (0, [])
+@pytest.mark.parametrize("content", ["", "t,k,v\n"])
+@pytest.mark.parametrize("options", [[], ["--time", "t", "--by", "k", "--output", "o.csv"]])
+def test_an_empty_file_has_no_new_rows(conformal, content, options):
+    for new in ROWS, 0:
+        Path("a.csv").write_text(content)
+        words = "monitor", "a.csv", "--column", "v", "--state", "s", "--json", *options
+        report = conformal(*words).json
+        assert (report["new_rows"], report["alarms"]) == (0, [])
+        assert resume(conformal, steps(), *options)["new_rows"] == new
 
 
 def test_a_state_does_not_grow_with_the_text_of_its_rows(conformal, rng):
