@@ -3,7 +3,10 @@
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import json
+import re
+import site
 import sqlite3
 import sys
 import uuid
@@ -18,6 +21,9 @@ from conformal_core.plugin.specs import within
 from conformal_core.state.codec import Encoder
 from conformal_core.study.plan import Cell
 from conformal_core.types import ConformalError
+
+IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., ]+))", re.MULTILINE)
+INSTALLED = [*site.getsitepackages(), site.getusersitepackages()]
 
 
 class Cache:
@@ -73,12 +79,38 @@ def fingerprint(cell: Cell) -> str:
 
 
 def _source_digest(module: str) -> str:
-    """Of the module's whole package, since a plugin is edited more often than it is released."""
+    """Of the module's package and all it imports, since code is edited more often than released."""
     file = getattr(sys.modules.get(module.partition(".")[0]), "__file__", None)
-    return _files_digest(Path(file)) if file and Path(file).is_file() else uuid.uuid4().hex
+    if not (file and Path(file).is_file()):
+        return uuid.uuid4().hex
+    digests, waiting = dict[Path, str](), [Path(file)]
+    while waiting:
+        if (path := waiting.pop()) not in digests:
+            digests[path], imported = _read(path, is_plugin=not digests)
+            waiting += imported
+    return hashlib.sha256("".join(sorted(digests.values())).encode()).hexdigest()
 
 
 @functools.cache  # as of when it was first asked for, which is the code that this process runs
-def _files_digest(file: Path) -> str:
+def _read(file: Path, is_plugin: bool) -> tuple[str, list[Path]]:
+    """A top-level module's digest, and the files of those that it imports."""
+    if not is_plugin and any(file.is_relative_to(folder) for folder in INSTALLED):
+        return str(file.stat().st_mtime_ns), []  # it changes only by being installed again
     files = sorted(file.parent.rglob("*.py")) if file.stem == "__init__" else [file]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    source = b"\n".join(path.read_bytes() for path in files)
+    lines = IMPORT.findall(source.decode(errors="replace"))
+    names = {name for line in lines for name in re.findall(r"(?:^|,)\s*(\w+)", "".join(line))}
+    specs = (
+        sys.modules[name].__spec__ if sys.modules.get(name) else importlib.util.find_spec(name)
+        for name in names - sys.stdlib_module_names - {"__main__"}
+    )
+    imported = [
+        Path(place)
+        for spec in filter(None, specs)
+        for place in ([spec.origin] if spec.origin else _in_namespace(spec))
+    ]
+    return hashlib.sha256(source).hexdigest(), [path for path in imported if path.is_file()]
+
+
+def _in_namespace(spec: Any) -> list[Path]:
+    return [file for one in spec.submodule_search_locations for file in Path(one).rglob("*.py")]

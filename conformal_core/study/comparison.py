@@ -45,7 +45,8 @@ class Comparison:
         """One row for each scenario and method, with an `Estimate` of each metric.
 
         "differences" holds paired differences from the baseline, and "exceeds" names each error
-        rate that is clearly above its guarantee.
+        rate that is clearly above its guarantee. "counts" and "paired_counts" have the number of
+        runs behind each estimate.
         """
         return summarize(self._runs, self._plan.baseline)
 

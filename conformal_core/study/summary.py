@@ -6,11 +6,16 @@ from typing import Any, NamedTuple
 from conformal_core.study.metrics import Estimate, estimate
 from conformal_core.study.plan import Plan
 from conformal_core.study.runs import STREAM_METRICS, TRACK_METRICS, Row
+from conformal_core.study.scenarios import StreamFile, TrackFile
 
 ORDER = list(dict.fromkeys([*STREAM_METRICS[:-1], *TRACK_METRICS]))
 USUAL = [metric for metric in ORDER if metric not in ("benchmark", "overall_error", "sprt_error")]
 RATES = ("missed", "false_alarm", "error", "overall_error", "sprt_error", "multi_label", "empty")
 SURE = 0.999  # how certain an excess over a guarantee must be to be flagged
+WHAT_VARIES = {
+    StreamFile: "For a file, seeds vary only the random tie-breaks, and not the data.",
+    TrackFile: "For a file of tracks, seeds vary only their order and the random draws.",
+}
 
 
 class Table(NamedTuple):
@@ -37,6 +42,8 @@ def summarize(runs: list[Row], baseline: str | None) -> list[Row]:
             {"scenario": scenario, "method": method, "runs": len(own)}
             | {name: estimate(listed) for name, listed in values.items()}
             | {
+                "counts": {name: len(listed) for name, listed in values.items()},
+                "paired_counts": {name: len(listed) for name, listed in gaps.items() if listed},
                 "differences": {name: estimate(listed) for name, listed in gaps.items() if listed},
                 "exceeds": [
                     n for n, bound in first["_bounds"].items() if _exceeds(n, values, bound)
@@ -78,18 +85,27 @@ def tables(summary: list[Row], plan: Plan) -> list[Table]:
         paper = published.get((row["scenario"], row["method"]), {})
         cells = [
             _cell(name, row.get(name))
+            + _count(row["counts"].get(name), plan)
             + (f" [{paper[name] * _unit(name):g}]" if name in paper else "")
             + " !" * (name in row["exceeds"])
             for name in names
         ]
         means.append([row["scenario"], row["method"] + " !" * bool(row["exceeds"]), *cells])
         if row["differences"]:
-            cells = [_cell(name, row["differences"].get(name), "+") for name in names]
+            cells = [
+                _cell(name, row["differences"].get(name), "+")
+                + _count(row["paired_counts"].get(name), plan)
+                for name in names
+            ]
             differences.append([row["scenario"], row["method"], *cells])
     notes = [
         plan.title and f"{plan.title}.",
         f"Means over {len(plan.seeds)} seeds, with 95% intervals." * (len(plan.seeds) > 1),
     ]
+    kinds = {type(cell.scenario) for cell in plan.cells if len(plan.seeds) > 1}
+    notes += [text for kind, text in WHAT_VARIES.items() if kind in kinds]
+    is_short = any("(n = " in cell for line in means[1:] for cell in line[2:])
+    notes += ["n counts the runs behind a figure, where some failed or have none."] * is_short
     notes += ["Published figures are in brackets."] * bool(published)
     notes += ["A miss counts as the rest of the stream."] * ("delay" in names)
     notes += ["! marks errors that exceed the guarantee."] * any(row["exceeds"] for row in summary)
@@ -97,6 +113,10 @@ def tables(summary: list[Row], plan: Plan) -> list[Table]:
     return made + [Table(f'Paired differences from "{plan.baseline}".', differences)] * (
         len(differences) > 1
     )
+
+
+def _count(runs: int | None, plan: Plan) -> str:
+    return f" (n = {runs})" if runs and runs < len(plan.seeds) else ""
 
 
 def _family(name: str) -> str:

@@ -1,5 +1,6 @@
 """Run batches in this process, on its cores, or on a dask cluster."""
 
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from typing import Any
@@ -41,6 +42,8 @@ def on_cluster(tasks: list[Task], address: str) -> Finished:
     except (OSError, ValueError) as error:
         raise ConformalError(f"Cannot reach a dask scheduler at {address}: {error}") from error
     with client:
+        if not client.nthreads():
+            warnings.warn(f"The scheduler at {address} has no workers. Waiting.", stacklevel=2)
         # dask looks inside lists and dicts for its own keys, so each task goes in a box.
         futures = {client.submit(_Boxed(task), pure=False): n for n, task in enumerate(tasks)}
         for future in distributed.as_completed(futures, loop=client.loop):

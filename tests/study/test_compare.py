@@ -1,3 +1,4 @@
+import importlib
 import os
 import tomllib
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from scipy import stats
 
 import conformal_core as cc
-from conformal_core.study import compare, likelihood_ratio_benchmark, workers
+from conformal_core.study import cache, compare, likelihood_ratio_benchmark, workers
 from tests.data import ROOT
 
 STUDY = """
@@ -211,3 +212,39 @@ def test_the_benchmark_has_its_exact_expectation(rng):
     runs = [np.append(rng.normal(size=5000), rng.normal(0.5, 1, 5000)) for _ in range(300)]
     mean = np.mean([likelihood_ratio_benchmark(x, "gaussian", "gaussian(0.5)", 5000) for x in runs])
     assert mean == pytest.approx(131.64, abs=2)
+
+
+def test_a_run_is_not_reused_once_a_module_that_its_plugin_imports_changes(tmp_path, monkeypatch):
+    (tmp_path / "own_plugin.py").write_text("import os, own_helpers as helpers\n")
+    (tmp_path / "own_helpers.py").write_text("from own_constants import RATE\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def digest(rate):
+        (tmp_path / "own_constants.py").write_text(f"RATE = {rate}\n")
+        cache._read.cache_clear()  # as in a new process
+        return cache._source_digest(importlib.import_module("own_plugin").__name__)
+
+    assert digest(1) == digest(1) != digest(2)
+
+
+def test_a_figure_from_fewer_runs_than_seeds_says_how_many():
+    scenario = {"before": "gaussian", "after": "gaussian(0.7)", "change": 100, "length": 130}
+    methods = [{"betting": "universal", "level": 0.1}]
+    found = compare({"seeds": 20, "scenarios": [scenario], "methods": methods}, jobs=1)
+    count = sum(row["position_error"] is not None for row in found.rows)
+    assert 0 < count == found.document()["summary"][0]["counts"]["position_error"] < 20
+    assert found.tables()[0].cells[1][-2].endswith(f"(n = {count})")
+
+
+def test_a_table_says_that_seeds_do_not_vary_a_files_data(tmp_path, rng):
+    pl.DataFrame({"x": rng.normal(size=50)}).write_csv(tmp_path / "a.csv")
+    scenario = {"file": str(tmp_path / "a.csv"), "column": "x"}
+    found = compare({"seeds": 2, "scenarios": [scenario], "methods": [{"level": 0.1}]}, jobs=1)
+    assert "and not the data" in found.tables()[0].caption
+
+
+def test_a_scheduler_without_workers_is_named():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, pytest.warns(match="has no workers"):
+        assert not list(workers.on_cluster([], cluster.scheduler_address))
