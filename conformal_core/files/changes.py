@@ -36,9 +36,10 @@ def changes_in_file(
     numbers, typed, _, times = Chunk.join(chunks)
     rows = np.arange(len(numbers))
     if times is not None:
-        timed = Timed(times, rows * 0, [None], mixed(row_hashes(numbers, []), bits_of(times)))
+        values = row_hashes(numbers, [])
+        timed = Timed(times, rows * 0, [None], mixed(values, bits_of(times)), values)
         with table.explained():
-            rows = in_order(timed, Monitor(), rows[:0]).new
+            rows = in_order(timed, Monitor(), rows[:0], ()).new
     names = [table.columns[column] for column in numeric]
     given = times[rows] if times is not None else typed["time"] if time else None
     found = changepoints(numbers[rows], columns=names, times=given, **arguments)

@@ -173,14 +173,15 @@ def classify_file(
             window = Window(classifier, early)
             name = None if str(file) == "-" else relative_digest(Path(file), saved.resolve().parent)
             hashes, places = _by_track(rows, len(columns.measured))
-            if not has_keys:
-                first = window.number_rows(hashes[: len(hashes) - bool(cut)], name)
-                given = given._replace(ids=[str(first + row) for row in range(len(rows))])
-            delivery = Delivery(given, hashes, places, name, cut)
-            if classifier.notes.get("bookmark"):
-                window.adopt_bookmark(delivery, rows)
             if has_grown(window.cut, str(file)):
                 window.take_back_half_line()
+            if not has_keys:
+                first = window.number_rows(hashes, name)
+                given = given._replace(ids=[str(first + row) for row in range(len(rows))])
+            times = _times(rows)[places] if "time" in rows.columns else None
+            delivery = Delivery(given, hashes, places, name, cut, times)
+            if classifier.notes.get("bookmark"):
+                window.adopt_bookmark(delivery, rows)
             window.merge(delivery)
             result, news = window.answer(progress, given), window.news
         edits = {name: {"label": label} for name, label in news.labels.items()}
@@ -203,10 +204,14 @@ def _is_half_label(labels: pl.Series, named: Collection[str]) -> bool:
     return last is not None and last not in others and any(one.startswith(last) for one in others)
 
 
+def _times(rows: pl.DataFrame) -> Any:
+    return rows["time"].to_physical().cast(pl.Float64).to_numpy()
+
+
 def _by_track(rows: pl.DataFrame, width: int) -> tuple[Any, Any]:
     """The rows' hashes and their places in the input, in the order of the tracks' values."""
     hashes = row_hashes(rows.select(map(str, range(width))).to_numpy(), [])
-    hashes = mixed(hashes, bits_of(rows["time"].to_numpy())) if "time" in rows.columns else hashes
+    hashes = mixed(hashes, bits_of(_times(rows))) if "time" in rows.columns else hashes
     places = np.argsort(frames.factorize(rows["track"], len(rows), "ids")[0], kind="stable")
     return hashes[places], places
 

@@ -17,7 +17,7 @@ from conformal_core.files.overlap import Seen, rows_under_bookmark
 from conformal_core.files.report import FileAlarm, FileReport
 from conformal_core.files.table import Chunk
 from conformal_core.streams.results import Alarm
-from conformal_core.types import Ints
+from conformal_core.types import ConformalError, Ints
 
 AT_ONCE = 2**18  # rows
 NO_ROWS = np.empty(0, np.int64)
@@ -99,9 +99,7 @@ class Intake:
         return kept | {
             "rows": max(report.first_row + report.rows + offset, self.counted),
             "spelling": self.selection.table.times.spelling,
-            "seen": self.seen._replace(start=report.first_row, file=self.file).saved()
-            if self.old is not None
-            else None,
+            "seen": self.seen._replace(start=report.first_row, file=self.file).saved(),
             "edge": edge,
             "edge_owners": owners,
             "cut": self.cut,
@@ -122,7 +120,7 @@ class Intake:
             self.numbers, self.times, self.forgotten = [], [], self.report.rows
 
     def _hashes(self, chunk: Chunk) -> Ints:
-        """Of all that is read but the label, which may come later."""
+        """Of all that is read but the time, and the label, which may come later."""
         if not self.remembers and chunk.times is None:
             return NO_ROWS
         numbers = chunk.numbers[:, : chunk.numbers.shape[1] - self.selection.has_numeric_labels]
@@ -132,8 +130,7 @@ class Intake:
             for cells in chunk.texts
             if cells.name != "label" and not (is_read and cells.name == "time")
         ]
-        found = row_hashes(numbers, texts)
-        return found if chunk.times is None else mixed(found, ordering.bits_of(chunk.times))
+        return row_hashes(numbers, texts)
 
     def _overlap(self, chunk: Chunk) -> int:
         notes, hashes = self.monitor.notes, self._hashes(chunk)
@@ -151,7 +148,9 @@ class Intake:
                 self.report.first_row = notes["first_row"]
                 return int(old)
         with self.selection.table.explained():
-            self.report.first_row = self.seen.start_of(hashes, self.file)
+            self.seen = self.seen.placed(hashes, self.file)
+        self.report.first_row = self.seen.start
+        self.report.remarks += self.seen.doubts(hashes)
         return int(self.counted - self.report.first_row)
 
     def _timed(self, chunk: Chunk, frame: pl.DataFrame) -> Timed:
@@ -160,12 +159,15 @@ class Intake:
         places, keys = (
             keys_of(parts, len(frame), {}) if parts else (np.zeros(len(frame), np.int64), [None])
         )
-        return Timed(chunk.times, places, keys, self._hashes(chunk))
+        values = self._hashes(chunk)
+        hashes = mixed(values, ordering.bits_of(chunk.times))
+        return Timed(chunk.times, places, keys, hashes, values)
 
     def _in_order(self, chunk: Chunk, timed: Timed) -> Ints:
         report, first = self.report, self.report.rows
         with self.selection.table.explained():
-            found = ordering.in_order(timed, self.monitor, self.edge[0])
+            found = ordering.in_order(timed, self.monitor, self.edge[0], report.taken)
+            changed = self._changed(timed, found.old)
         if not first:  # a file that has grown keeps its numbers, and any other counts on
             known = len(timed.times) - len(found.new) - len(found.late) - len(found.repeated)
             is_regrown = known >= self.before
@@ -173,10 +175,20 @@ class Intake:
         typed, start = chunk.texts["time"], report.first_row + first
         report.repeated.add(found.repeated, start, typed)
         report.late.add(found.late, start, typed)
+        report.changed.add(changed, start, typed)
         report.alike += found.alike
         report.was_sorted |= bool((np.diff(found.new) < 0).any())
         report.taken.update({key: len(own) for key, own in timed.by_stream(found.new).items()})
         return found.new
+
+    def _changed(self, timed: Timed, old: Ints) -> Ints:
+        """Those of the rows whose times were taken with other values."""
+        if not len(old) or self.seen.hashes.size < self.before:
+            return NO_ROWS
+        changed = old[~np.isin(timed.hashes[old].astype(np.int32), self.seen.hashes.values)]
+        if len(changed) > max(0.9 * len(old), 0.5 * len(timed.times), 20):
+            raise ConformalError("the state has taken its times already, with other values.")
+        return changed
 
     def _ids(self, timed: Timed | None, numbers: Ints) -> Ints | None:
         """What predictions await their labels under."""
@@ -226,6 +238,7 @@ class Intake:
         if timed is not None:
             self.numbers.append(first + rows)
             self.edge = ordering.edge_after(timed, rows, *self.edge)
+            self.seen = self.seen.extended(timed.hashes[rows]) if self.remembers else self.seen
         elif self.remembers:
             self.seen = self.seen.extended(self._hashes(chunk.select(slice(rows[0], rows[-1] + 1))))
         self.report.new_rows += len(rows) - trace.skipped

@@ -153,7 +153,7 @@ class _Run:
 
     def finish(self) -> None:
         self.intake.finish()
-        self.report.remarks = self.intake.selection.table.remarks
+        self.report.remarks += self.intake.selection.table.remarks
         if self.plot:
             from conformal_core.plots.stream import draw_stream
 

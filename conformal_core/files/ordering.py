@@ -1,5 +1,6 @@
 """For rows with times: put them in order, and tell which of them have been taken."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Timed(NamedTuple):
     streams: Ints  # each row's place among `keys`
     keys: list[Any]
     hashes: Ints  # of the stream, the time and the values
+    values: Ints  # hashes of those alone
 
     def by_stream(self, rows: Ints) -> dict[Any, Ints]:
         rows = rows[self.streams[rows].argsort(kind="stable")]
@@ -34,22 +36,32 @@ class Sorted(NamedTuple):
     repeated: Ints  # left out, as copies of others
     alike: int  # how many others equal an earlier one, among rows that share their times anyway
     late: Ints  # left out, as older than rows that had been taken
+    old: Ints  # left out, since their times have been taken
 
 
-def in_order(rows: Timed, monitor: Monitor, edge: Ints) -> Sorted:
-    """`edge` has the hashes of the rows that were taken at each stream's latest time."""
+def in_order(rows: Timed, monitor: Monitor, edge: Ints, going_on: Collection[Any]) -> Sorted:
+    """`edge` has the hashes of the rows that were taken at each stream's latest time.
+
+    The streams in `going_on` have had new rows from this very input, so this is no replay.
+    """
     order = np.arange(len(rows.times))
     if (rows.times[1:] < rows.times[:-1]).any():
         order = rows.times.argsort(kind="stable")
-    is_repeat, alike = _repeats(rows)
-    order = order[~is_repeat[order]]
+    streams = rows.by_stream(order) if monitor.rows else {}
+    taken = {key: times for key in streams if len(times := monitor.times(key))}
+    has_ties = any((own[-1000:][1:] == own[-1000:][:-1]).any() for own in taken.values())
+    is_repeat, alike = _repeats(rows, has_ties)
     is_old, is_late = np.zeros((2, len(is_repeat)), bool)
-    for key, own in rows.by_stream(order).items() if monitor.rows else ():
-        if len(taken := monitor.times(key)):
-            is_old[own], is_late[own] = _against(rows.times[own], rows.hashes[own], taken, edge)
-    return Sorted(
-        order[~(is_old | is_late)[order]], np.flatnonzero(is_repeat), alike, np.flatnonzero(is_late)
-    )
+    for key, times in taken.items():
+        own = streams[key][~is_repeat[streams[key]]]
+        if key in going_on:
+            is_late[own] = rows.times[own] < times[-1]
+            if not has_ties and len(times) > 20:
+                is_repeat[own] = np.isin(rows.hashes[own], edge)
+        elif len(own):
+            is_old[own], is_late[own] = _against(rows.times[own], rows.hashes[own], times, edge)
+    repeated, late, old = map(np.flatnonzero, (is_repeat, is_late, is_old))
+    return Sorted(order[~(is_old | is_late | is_repeat)[order]], repeated, alike, late, old)
 
 
 def edge_after(rows: Timed, new: Ints, edge: Ints, owners: Ints) -> tuple[Ints, Ints]:
@@ -78,23 +90,32 @@ def bits_of(times: NDArray[Any]) -> Ints:
     return (times if times.dtype.kind == "M" else times.astype(np.float64)).view(np.int64)
 
 
-def _repeats(rows: Timed) -> tuple[Bools, int]:
-    """Where rows have times of their own, an equal one is a copy. Elsewhere it may be an event."""
+def _repeats(rows: Timed, has_ties: bool) -> tuple[Bools, int]:
+    """Which rows are copies, and how many others equal an earlier one."""
     none = np.zeros(len(rows.times), bool)
     if len(rows.keys) == 1 and (rows.times[1:] > rows.times[:-1]).all():
         return none, 0
-    distinct = pl.Series(rows.hashes).n_unique()
+    distinct, values = (pl.Series(one).n_unique() for one in (rows.hashes, rows.values))
     if distinct == len(none):
         return none, 0
-    if pl.Series(_moments(rows)).n_unique() >= 0.99 * distinct and distinct > 0.2 * len(none):
+    if not has_ties and are_copies(
+        len(none), distinct, pl.Series(_moments(rows)).n_unique(), values
+    ):
         return occurrences(rows.hashes) > 0, 0
-    if distinct >= 10 and (
-        times := np.gcd.reduce(np.unique(rows.hashes, return_counts=True)[1])
-    ) in (2, 3):
+    times = np.gcd.reduce(np.unique(rows.hashes, return_counts=True)[1])
+    if distinct >= 20 and values > len(rows.keys) and times in (2, 3):
         raise ConformalError(
             f"every row is repeated {times} times, with its time. Remove the repeats."
         )
     return none, len(none) - distinct
+
+
+def are_copies(rows: int, distinct: int, moments: int, values: int) -> bool:
+    """Where rows have times of their own, an equal one is a copy. Elsewhere it may be an event.
+
+    Events of a few values, several at a time, are often all equal, so many repeats tell of them.
+    """
+    return moments >= 0.99 * distinct and (distinct > 0.8 * rows or values > min(distinct / 2, 20))
 
 
 def _against(
@@ -109,14 +130,11 @@ def _against(
         len(taken) >= 2**17
     )
     at_edge = np.flatnonzero(times == taken[-1])
-    has_ties = (
-        len(at_edge) > 1 or (taken[1:] == taken[:-1]).any() or (times[1:] == times[:-1]).any()
-    )
-    if has_ties and len(edge) and len(at_edge):  # only their cells tell such rows apart
+    if len(edge) and len(at_edge):  # only their cells tell rows of one time apart
         is_known = np.isin(
             mixed(hashes[at_edge], occurrences(hashes[at_edge])), mixed(edge, occurrences(edge))
         )
-        is_whole = times[0] < taken[-1]
+        is_whole = times[0] < taken[-1]  # it has all rows of that time, perhaps corrected
         if not is_whole or is_known.sum() == counts[at_edge[0]]:
             is_old[at_edge] = is_known
     return is_old, ~is_old & (times < taken[-1])

@@ -13,6 +13,7 @@ from conformal_core.types import ConformalError, Floats, Ints
 KEPT = 2**20  # rows, by four bytes each
 TELLING = math.log(500)  # how unlikely by chance an overlap must be, as a negative log
 ALIKE = 0.9  # the share of its rows that must be equal, so that a few cells may be corrected
+DOUBT = 10  # equal rows, which may be an overlap even if chance explains them
 HEAD = 100  # rows. A file of the same name that starts alike is the same file
 
 
@@ -21,12 +22,13 @@ class Seen(NamedTuple):
     total: int = 0
     start: int = 0  # the number of the last input's first row
     file: str | None = None  # what stands for its name
+    has_rotated: bool | None = None  # whether every new input has started where the last ended
 
     @classmethod
     def restored(cls, saved: dict[str, Any] | None) -> "Seen":
         if saved is None:
             return cls(Recent.of(np.empty(0, np.int32)))
-        return cls(Recent.of(saved["hashes"]), saved["total"], saved["start"], saved["file"])
+        return cls(Recent.of(saved["hashes"]), *(saved[name] for name in cls._fields[1:]))
 
     def saved(self) -> dict[str, Any]:
         return self._asdict() | {"hashes": self.hashes.values[-KEPT:]}
@@ -45,27 +47,58 @@ class Seen(NamedTuple):
             )
         return len(rows) < 4 and bool(np.isin(rows, self.hashes.values).all())
 
-    def start_of(self, hashes: Ints, file: str | None) -> int:
-        """The number that an input's first row has, or would have, among those taken."""
-        rows = hashes.astype(np.int32)
+    def placed(self, hashes: Ints, file: str | None) -> "Seen":
+        """With the number that an input's first row has, or would have, among those taken."""
+        start = self._start_of(hashes.astype(np.int32), file)
+        is_new = self.hashes.size and self.start != start and start + len(hashes) > self.total
+        has_rotated = start == self.total and self.has_rotated is not False
+        return self._replace(
+            start=start, file=file, has_rotated=has_rotated if is_new else self.has_rotated
+        )
+
+    def doubts(self, hashes: Ints) -> list[str]:
+        """For an input that has just been placed."""
+        if self.start < self.total or not (self.hashes.size and len(hashes)):
+            return []
+        shared = self._longest_overlap(hashes.astype(np.int32))
+        cause = f"Its first {shared:,} rows equal the last that were taken, but vary little"
+        return [f"{cause}, so were taken as new. With --time there is no doubt."] * (
+            shared >= DOUBT
+        )
+
+    def _start_of(self, rows: Any, file: str | None) -> int:
         if not (self.hashes.size and len(rows)):
             return self.total
         information, is_same = self._information(rows[: self.total]), file == self.file
-        agrees = self._agreement(rows, self.start)
-        is_whole = self.start + len(rows) >= self.total
-        if is_same and agrees.all() and (file or is_whole) and (len(agrees) or file):
+        agrees, shared = self._agreement(rows, self.start), self._longest_overlap(rows)
+        if is_same and agrees.all() and self.start + len(rows) >= self.total:
             return self.start
-        for start in self.start, self._best_start(rows[: 2 * self.total], information):
+        exact, rough = self.total - shared, self._best_start(rows[: 2 * self.total], information)
+        for start in self.start, exact, rough:
             if self._is_overlap(rows, start):
                 if start < 0:
                     raise ConformalError(
                         "it has new rows above those that were taken. Pass --time."
                     )
                 return start
+        if shared >= DOUBT:
+            is_quiet_file = file and not is_same and (rows[:shared] == rows[0]).all()
+            if self.has_rotated or is_quiet_file:
+                return self.total
+            raise ConformalError(
+                f"its first {shared:,} rows equal the last that were taken, but vary too little "
+                "to tell whether they are the same rows. Pass --time from the first run on."
+            )
         is_known = np.isin(rows, self.hashes.values)
         is_varied = len(np.unique(self.hashes.values)) > 0.98 * self.hashes.size
         is_mixed = is_varied and is_known.sum() > 20 + 0.2 * min(len(rows), self.hashes.size)
-        if is_mixed or (is_same and file and len(agrees) >= 10 and agrees[:HEAD].all()):
+        if is_mixed or (
+            is_same
+            and file
+            and len(agrees) >= DOUBT
+            and agrees[:HEAD].all()
+            and not self.has_rotated
+        ):
             raise ConformalError(
                 "it has changed within the rows that the state has already taken. "
                 "Pass --time from the first run on, so that rows can be told apart."
@@ -84,9 +117,17 @@ class Seen(NamedTuple):
         places = distinct.searchsorted(rows).clip(max=len(distinct) - 1)
         others = np.where(distinct[places] == rows, counts[places] - 1, 0)
         collisions = (counts * (counts - 1.0)).sum() / self.hashes.size
-        return np.asarray(
-            -np.log((others + collisions + 0.01) / (self.hashes.size + collisions)).clip(max=0)
-        )
+        chances = (others + collisions + 0.01) / (self.hashes.size + collisions)
+        chances[1:][rows[1:] == rows[:-1]] = 1  # a flat stretch tells no more than its first row
+        return np.asarray(-np.log(chances).clip(max=0))
+
+    def _longest_overlap(self, rows: Any) -> int:
+        """Of its last rows and these first ones, by polynomial hashes of every length at once."""
+        size = min(len(rows), self.hashes.size)
+        ours, theirs = (one.astype(np.uint64) for one in (rows[:size], self.hashes.values[-size:]))
+        powers = np.cumprod(np.full(size, 0x9E3779B97F4A7C15, np.uint64))
+        starts, ends = np.cumsum(ours * powers), np.cumsum((theirs * powers)[::-1])
+        return int(np.flatnonzero(starts * powers[::-1] == ends * powers[0]).max(initial=-1)) + 1
 
     def _is_overlap(self, rows: Any, start: int) -> bool:
         agrees, first = self._agreement(rows, start), max(self.total - self.hashes.size - start, 0)

@@ -64,6 +64,7 @@ class FileReport:
     traces: list[Trace] = attrs.Factory(list)  # kept only for a plot
     repeated: LeftOut = attrs.Factory(LeftOut)
     late: LeftOut = attrs.Factory(LeftOut)
+    changed: LeftOut = attrs.Factory(LeftOut)
     alike: int = 0
     late_labels: int = 0
     was_sorted: bool = False
@@ -110,6 +111,7 @@ class FileReport:
         if self.alike:
             yield f"{counted(self.alike, 'row')} repeat another's time and values, and were kept."
         yield from self.late.sentence("late row", "as older than rows already taken")
+        yield from self.changed.sentence("row", "as their times were taken with other values")
         if self.late_labels:
             yield f"{counted(self.late_labels, 'label')} came for earlier rows."
         if named := [f"{gap.start} to {gap.stop}{of(gap)}" for gap in self.gaps[:NAMED]]:

@@ -77,6 +77,7 @@ class Table:
         self.is_live = str(path) == "-" or self.path.is_fifo()
         self.times = TimeReader(options.time_format, self.is_live)
         self.may_end_early = False  # whether a last line that cannot be read may be half written
+        self.copies = 0  # rows that a reader left out for being there twice
         self._bad_lines: list[BadLine] = []  # those that were passed over
         self._first: Iterator[Piece] | None = None  # once some rows have been looked at
         self._unit = "row" if self.path.suffix.lower().startswith(".xl") else "line"
@@ -92,6 +93,8 @@ class Table:
             found.append(
                 f"{counted(len(bad), 'line')} left out. Line {bad[0].line}: {bad[0].cause}"
             )
+        if self.copies:
+            found.append(f"{counted(self.copies, 'repeated row')} left out, as copies of others.")
         if self.times.spelling == LABELS:
             found.append(
                 "The times are in no known spelling, so rows were taken in the file's order. "
@@ -247,6 +250,8 @@ class Table:
             raise BadCell(
                 row, EMPTY if cell is None else f'"{cell[:60]}" is not a time like the others.'
             )
+        if times is not None:
+            self.times.check_latest(times, typed)
         return times
 
     @contextlib.contextmanager

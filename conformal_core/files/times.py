@@ -32,6 +32,13 @@ class TimeReader:
         texts = cells.cast(pl.String).str.strip_chars()
         self.spelling = self.spelling or self._spelling_of(texts)
         if self.spelling in (None, LABELS):
+            falls, rises = (
+                len(texts[1:].filter(one))
+                for one in (texts[1:] < texts[:-1], texts[1:] > texts[:-1])
+            )
+            if falls > max(9 * rises, 5):
+                cause = "they are in no known spelling, and seem to run backwards."
+                raise BadCell(0, f"{cause} Pass --time-format.", True)
             return None if self.spelling else np.full(len(cells), np.nan)
         if self.spelling == NUMBERS:
             whole = texts.cast(pl.Int64, strict=False)
@@ -43,6 +50,17 @@ class TimeReader:
             return exact.to_numpy()
         assert self.spelling is not None
         return self._dates(texts, self.spelling).to_numpy()
+
+    def check_latest(self, times: NDArray[Any], typed: pl.Series) -> None:
+        """One mistyped year would make every row that is still to come late."""
+        if self.is_final and len(times) > TRIED:
+            row = int(times.argmax())
+            others = np.delete(times, row)
+            is_odd = row < len(others) or (
+                times.dtype.kind == "M" and times[row] > np.datetime64("now")
+            )
+            if is_odd and times[row] - others.max() > 100 * np.ptp(others) > 0 * np.ptp(others):
+                raise BadCell(row, f'"{typed[row]}" is far later than every other time.')
 
     def spell(self, time: Any) -> Any:
         """An earlier run's time, as this column spells its own."""
@@ -116,10 +134,16 @@ class TimeReader:
 def _tidy(texts: Any) -> Any:
     """Without a weekday, and with offsets and fractions as the formats have them."""
     texts = texts.str.replace(r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? ", "")
+    texts = texts.str.replace(r"^(\w{3}) +(\d+) ([\d:]+(?: UTC)?) (\d{4})$", "$2 $1 $4 $3")  # ctime
+    texts = texts.str.replace(r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6")
+    texts = texts.str.replace(r"([-+]\d{4}) [A-Z]{3,4}$", "$1")
     return texts.str.replace(r" ?(UTC|GMT)$", "Z").str.replace(r"(:\d\d),(\d+)", "${1}.${2}")
 
 
 def _parsed(texts: Any, whole: str) -> Any:
+    if not re.search("%[YyFDGsc+]", whole):  # the year, or the whole day, goes without saying
+        known, parts = ("2000 ", "%Y ") if re.search("%[dej]", whole) else ("2000-01-01 ", "%F ")
+        texts, whole = known + texts, parts + whole
     read = texts.str.to_datetime(whole, time_unit="us", strict=False).dt.replace_time_zone(None)
     is_sound = read.dt.year() >= 1000  # %Y also reads two digits
     return (

@@ -9,6 +9,7 @@ import polars as pl
 from conformal_core.data.cells import code_of
 from conformal_core.data.reading import Given, Layout, read
 from conformal_core.files.layout import fold
+from conformal_core.files.ordering import are_copies
 from conformal_core.files.table import Options, Table
 from conformal_core.types import ConformalError, unknown
 
@@ -68,7 +69,9 @@ def read_rows(
     if "time" in rows.columns:  # a row that is there twice, with its time, counts once
         rows = rows.sort("time", maintain_order=True)
         distinct = rows.unique(maintain_order=True, keep="first")
-        rows = distinct if len(distinct) == distinct.n_unique(["track", "time"]) else rows
+        counts = len(distinct), distinct.n_unique(["track", "time"]), distinct.n_unique(features)
+        if are_copies(len(rows), *counts):
+            rows, table.copies = distinct, len(rows) - len(distinct)
     return rows, skipped
 
 
@@ -100,10 +103,12 @@ def by_value(labels: Iterable[str]) -> list[str]:
 
 def ready_ratios(labels: Sequence[str], positive: str | None = None) -> dict[str, str]:
     """Likelihoods for a column of log ratios that favour `positive`, or else the later label."""
+    labels = sorted({*labels, positive}) if positive and len(labels) == 1 else labels
     if len(labels) != 2:
         listed = ", ".join(f'"{label}"' for label in labels[:10]) or "none"
         raise ConformalError(
             f"Log-likelihood ratios need exactly two labels, but those found are: {listed}."
+            + " Pass --train with a file that has both." * (len(labels) < 2)
         )
     if positive not in (None, *labels):
         raise unknown("label in --positive", positive, labels)

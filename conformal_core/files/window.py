@@ -5,6 +5,7 @@ grows or gets a label, they are run again, which gives what one whole run would 
 """
 
 import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import attrs
@@ -15,8 +16,9 @@ from conformal_core.data import reading
 from conformal_core.data.batch import Tracks
 from conformal_core.data.inputs import as_tags
 from conformal_core.data.reading import Given
-from conformal_core.files.hashes import codes
-from conformal_core.files.overlap import Seen, rows_under_bookmark
+from conformal_core.data.recent import Recent
+from conformal_core.files.hashes import codes, mixed, occurrences
+from conformal_core.files.overlap import DOUBT, TELLING, Seen, rows_under_bookmark
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
 from conformal_core.types import ConformalError, Floats, Ints
@@ -31,6 +33,12 @@ class Track(NamedTuple):
     label: str | None
     group: Any
     heard: int  # the number of its last row, among all that have been taken
+    times: Floats  # zeros, if there are none
+
+    def select(self, rows: slice | Ints) -> "Track":
+        return self._replace(
+            values=self.values[rows], hashes=self.hashes[rows], times=self.times[rows]
+        )
 
 
 class Delivery(NamedTuple):
@@ -41,6 +49,7 @@ class Delivery(NamedTuple):
     places: Ints  # each row's in the input
     file: str | None  # what stands for its name
     half_line: dict[str, Any] | None
+    times: Floats | None
 
 
 @attrs.define
@@ -67,31 +76,37 @@ class Window:
         if saved:
             self.base.restore(saved["base"])
             pieces = reading.restored(saved["values"])
-            hashes = np.split(saved["hashes"], saved["values"]["offsets"][1:-1]) if pieces else []
+            hashes, times = (
+                np.split(saved[name], saved["values"]["offsets"][1:-1]) if pieces else []
+                for name in ("hashes", "times")
+            )
             fields = zip(
                 pieces,
                 hashes,
                 saved["labels"],
                 saved["groups"],
                 saved["heard"].tolist(),
+                times,
                 strict=True,
             )
             self.tracks = dict(zip(saved["ids"], (Track(*one) for one in fields), strict=True))
 
     def take_back_half_line(self) -> None:
+        if self.seen.total:
+            kept = Recent.of(self.seen.hashes.values[:-1])
+            self.seen = self.seen._replace(hashes=kept, total=self.seen.total - 1)
         if (track := self.tracks.get(name := self.cut["track"])) is not None:
             self.first_changed, self.is_stale = list(self.tracks).index(name), True
-            self.tracks[name] = track._replace(values=track.values[:-1], hashes=track.hashes[:-1])
+            self.tracks[name] = track.select(slice(-1))
             if len(track.values) == 1:
                 self.news.dropped.append(name)
                 del self.tracks[name]
 
     def number_rows(self, hashes: Ints, file: str | None) -> int:
         """Where each row is a track with no key: the number of the input's first, among all."""
-        first = self.seen.start_of(hashes, file)
-        new = hashes[self.seen.total - first :]
-        self.seen = self.seen.extended(new)._replace(start=first, file=file)
-        return first
+        seen = self.seen.placed(hashes, file)
+        self.seen = seen.extended(hashes[seen.total - seen.start :])
+        return seen.start
 
     def adopt_bookmark(self, delivery: Delivery, rows: pl.DataFrame) -> None:
         """A state of format version 1 knows only how many of its last input's rows it took."""
@@ -110,9 +125,7 @@ class Window:
         for name, track, places in _tracks_of(delivery):
             if size := int((places < mark["rows"]).sum()):
                 label = None if name in pending else track.label
-                self.tracks[name] = track._replace(
-                    values=track.values[:size],
-                    hashes=track.hashes[:size],
+                self.tracks[name] = track.select(slice(size))._replace(
                     label=label,
                     heard=int(places[size - 1]),
                 )
@@ -128,6 +141,7 @@ class Window:
         order = {name: place for place, name in enumerate(self.tracks)}
         keys = codes(pl.Series(given.ids, dtype=pl.String)).tolist()
         earlier = {key: row for row, key in enumerate(self.earlier[:, KEY].tolist())}
+        join = _by_times if delivery.times is not None else self._joiner(delivery)
         spacing, resumed, fresh = self._spacing(delivery), [], 0
         for key, (name, track, places) in zip(keys, _tracks_of(delivery), strict=True):
             track = track._replace(heard=self.rows + int(places[-1]))
@@ -136,14 +150,19 @@ class Window:
             elif (old := self.tracks.get(name)) is None:
                 self.tracks[name], fresh = track, fresh + 1
             else:
-                added = len(track.values) - _overlap(old.hashes, track.hashes)
+                whole = join(old, track)
+                added = len(whole.values) - len(old.values)
                 if added and track.label not in (None, old.label) and old.label is not None:
                     raise _reused(name)
-                if added and spacing and self.rows - old.heard > 8 * spacing + 8:
+                is_vouched = track.label is not None and track.label == old.label
+                if added and spacing and not is_vouched and self.rows - old.heard > 8 * spacing + 8:
                     resumed.append((name, added / len(old.values)))
                 fresh += bool(added) and not (resumed and resumed[-1][0] == name)
-                self._extend(name, order[name], track, added)
-        if len(resumed) > max(fresh, 1) and np.median([share for _, share in resumed]) > 0.75:
+                self._extend(name, order[name], whole)
+        if (
+            len(resumed) > min(max(fresh, 1), 4)
+            and np.median([share for _, share in resumed]) > 0.75
+        ):
             raise _reused(resumed[0][0])
         self.first_changed, self.spacing = min(self.first_changed, known), spacing
         self.rows = max([self.rows - 1, *(track.heard for track in self.tracks.values())]) + 1
@@ -175,6 +194,7 @@ class Window:
             "ids": list(self.tracks),
             "values": reading.saved([track.values for track in tracks]),
             "hashes": np.concatenate([np.empty(0, np.int64), *(track.hashes for track in tracks)]),
+            "times": np.concatenate([np.empty(0), *(track.times for track in tracks)]),
             "labels": [track.label for track in tracks],
             "groups": [track.group for track in tracks],
             "heard": np.array([track.heard for track in tracks], np.int64),
@@ -192,15 +212,28 @@ class Window:
         gaps = np.delete(np.diff(delivery.places), delivery.given.tracks.offsets[1:-1] - 1)
         return int(max(self.spacing, np.quantile(np.abs(gaps), 0.9) if len(gaps) else 0))
 
-    def _extend(self, name: str, place: int, track: Track, added: int) -> None:
+    def _joiner(self, delivery: Delivery) -> Callable[[Track, Track], Track]:
+        """Rows of a few values are often equal by chance, so all tracks must tell of an overlap."""
+        kept = [delivery.hashes, *(track.hashes for track in self.tracks.values())]
+        counts = np.unique(np.concatenate(kept), return_counts=True)[1]
+        if len(counts) > 0.1 * counts.sum():
+            return _by_values
+        shared = [
+            _overlap(self.tracks[name].hashes, track.hashes)
+            for name, track, _ in _tracks_of(delivery)
+            if name in self.tracks
+        ]
+        evidence = -sum(shared) * np.log(np.square(counts / counts.sum()).sum())
+        is_overlap = all(shared) and (evidence > TELLING or sum(shared) >= DOUBT)
+        return lambda old, new: _joined(old, new, is_overlap * _overlap(old.hashes, new.hashes))
+
+    def _extend(self, name: str, place: int, track: Track) -> None:
         old = self.tracks[name]
         if track.label not in (None, old.label):
             self.news.labels[name], self.is_stale = str(track.label), True
             old = self.tracks[name] = old._replace(label=track.label)
-        if added:
-            values = np.concatenate([old.values, track.values[-added:]])
-            hashes = np.concatenate([old.hashes, track.hashes[-added:]])
-            self.tracks[name] = old._replace(values=values, hashes=hashes, heard=track.heard)
+        if not np.array_equal(track.hashes, old.hashes):
+            self.tracks[name] = track._replace(label=old.label, group=old.group)
             self.first_changed, self.is_stale = min(self.first_changed, place), True
 
     def _merge_earlier(self, name: str, track: Track, known: Ints) -> list[tuple[str, float]]:
@@ -255,21 +288,20 @@ def _tracks_of(delivery: Delivery) -> Any:
     groups = (
         [None] * len(given.labels) if given.tracks.groups is None else given.tracks.groups.tolist()
     )
+    times = np.zeros(len(delivery.hashes)) if delivery.times is None else delivery.times
     for name, label, group, start, stop in zip(
         given.ids or [], given.labels, groups, edges, edges[1:], strict=False
     ):
         rows = slice(start, stop)
         yield (
             name,
-            Track(given.tracks.values[rows], delivery.hashes[rows], label, group, 0),
+            Track(given.tracks.values[rows], delivery.hashes[rows], label, group, 0, times[rows]),
             delivery.places[rows],
         )
 
 
 def _overlap(old: Ints, new: Ints) -> int:
     """How many of a track's delivered rows have been taken. They may start anywhere in it."""
-    if len(new) >= len(old) > 2 and (old == new[: len(old)]).sum() >= len(old) - 1:
-        return len(old)  # a cell may have been corrected
     for start in np.flatnonzero(old == new[0]).tolist():
         if np.array_equal(shared := old[start : start + len(new)], new[: len(shared)]):
             return len(shared)
@@ -281,3 +313,30 @@ def _reused(name: str) -> ConformalError:
         f"track {name!r} was answered earlier, and seems to come again as another track. If ids "
         "are reused, name each column that tells tracks apart: --track day --track id."
     )
+
+
+def _joined(old: Track, new: Track, shared: int = 0) -> Track:
+    return new._replace(
+        values=np.concatenate([old.values, new.values[shared:]]),
+        hashes=np.concatenate([old.hashes, new.hashes[shared:]]),
+        times=np.concatenate([old.times, new.times[shared:]]),
+    )
+
+
+def _by_values(old: Track, new: Track) -> Track:
+    """A delivery that has most of a track's rows, but not in one run, is a corrected copy of it."""
+    shared = _overlap(old.hashes, new.hashes)
+    is_copy = not shared and 2 * np.isin(old.hashes, new.hashes).sum() >= len(old.hashes) > 1
+    return new if is_copy and len(new.hashes) >= len(old.hashes) else _joined(old, new, shared)
+
+
+def _by_times(old: Track, new: Track) -> Track:
+    """The delivered rows replace those of the same times, but may add to their first time's."""
+    if np.array_equal(old.hashes, new.hashes):
+        return new
+    ours, theirs = (mixed(one.hashes, occurrences(one.hashes)) for one in (old, new))
+    is_split = (old.times == old.times[-1]) & (old.times[-1] == new.times[0])
+    is_split &= len(np.unique(old.times)) < len(old.times) or len(new.times) == 1
+    is_kept = ~np.isin(old.times, new.times) | (is_split & ~np.isin(ours, theirs))
+    whole = _joined(old.select(np.flatnonzero(is_kept)), new)
+    return whole.select(whole.times.argsort(kind="stable"))

@@ -49,12 +49,29 @@ def test_rows_are_taken_in_time_order_and_keep_their_numbers(conformal, step):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d %b %Y %H:%M", "%FT%TZ", "%s"],
+    [
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%Y %I:%M %p",
+        "%d.%m.%Y %H:%M:%S",
+        "%d %b %Y %H:%M",
+        "%FT%TZ",
+        "%s",
+        "%a %b %e %T %Y",
+        "%Y%m%dT%H%M%SZ",
+        "%F %T +0000 UTC",
+    ],
 )
 def test_the_usual_spellings_give_one_order(conformal, step, spelling):
     spelled = step.with_columns(pl.col("t").dt.to_string(spelling)).reverse()
     (alarm,), (clean,) = watch(conformal, spelled)["alarms"], watch(conformal, step)["alarms"]
     assert (alarm["kind"], alarm["time"]) == ("level_up", spelled["t"][599 - clean["index"]])
+
+
+def test_a_rare_spelling_that_runs_backwards_needs_its_format(conformal, step):
+    spelled = step.with_columns(pl.col("t").dt.to_string("%b %d %T")).reverse()
+    (alarm,) = watch(conformal, spelled, "--time-format", "%b %d %H:%M:%S")["alarms"]
+    assert alarm["kind"] == "level_up"
+    assert "run backwards. Pass --time-format" in conformal("monitor", "a.csv", *TIMED).complaint
 
 
 def test_offsets_count(conformal, step):

@@ -255,3 +255,52 @@ def test_rows_that_are_tracks_are_numbered_across_files(conformal):
     assert Path("o.csv").read_text() == whole(table, rows=True)
     words = "classify", "c.csv", "--rows", "--column", "llr", "--train", "b.csv", "--json"
     assert conformal(*words).json["tracks"] == 200
+
+
+@pytest.mark.parametrize("options", [[], ["--time", "t"]])
+def test_a_track_that_is_delivered_again_with_corrections_is_replaced(conformal, options):
+    table = interleaved().sort("track", maintain_order=True).with_columns(t=pl.int_range(ROWS))
+    row = table.with_row_index().filter(pl.len().over("track") > 5)["index"][2]
+    first = table.with_columns(llr=table["llr"].scatter(row + 1, 9.0)).filter(pl.col("t") != row)
+    answer(conformal, first, *options)
+    answer(conformal, table, *options)
+    assert Path("o.csv").read_text() == whole(table)
+
+
+def test_a_rotated_file_needs_no_final_newline(conformal):
+    table = interleaved().select("label", "llr")
+    for rows in table[:50], table[50:100]:
+        answer(conformal, rows.write_csv().rstrip(), "--rows")
+    assert Path("o.csv").read_text() == whole(table[:100], rows=True)
+
+
+def test_rows_of_one_time_may_come_one_by_one(conformal):
+    rows = steps(per_time=3)[:9].iter_slices(1)
+    assert [resume(conformal, row, "--time", "t")["new_rows"] for row in rows] == [1] * 9
+
+
+def test_times_that_come_again_with_other_values_are_named(conformal):
+    resume(conformal, steps(), "--time", "t")
+    (note,) = resume(conformal, steps(1)[:5], "--time", "t")["notes"]
+    assert note.startswith("5 rows left out, as their times were taken with other values")
+    steps(1).write_csv("a.csv")
+    words = "monitor", "a.csv", "--column", "v", "--time", "t", "--state", "s"
+    assert "taken its times already" in conformal(*words).complaint
+
+
+def test_an_overlap_in_a_flat_stretch_is_refused_or_named(conformal, rng):
+    def flat_ends():
+        return pl.DataFrame({"v": np.pad(rng.normal(size=50), 20)})
+
+    resume(conformal, flat_ends())
+    flat_ends().write_csv("a.csv")
+    assert "first 20 rows equal" in conformal("monitor", "a.csv", "--state", "s").complaint
+    report = resume(conformal, flat_ends(), name="b.csv")
+    assert report["new_rows"] == 90 and "taken as new" in report["notes"][0]
+
+
+def test_a_mistyped_year_does_not_make_all_later_rows_late(conformal):
+    days = [f"2024-01-{day:02}" for day in range(1, 30)]
+    pl.DataFrame({"t": [*days[:9], "2042-01-10", *days[10:]], "v": 1}).write_csv("a.csv")
+    complaint = conformal("monitor", "a.csv", "--time", "t", "--state", "s").complaint
+    assert 'line 11, column "t": "2042-01-10" is far later' in complaint
