@@ -220,3 +220,11 @@ def test_a_gap_in_labels_is_a_caveat_unless_it_is_ordinary_at_the_audit_rate(rng
     tracks, labels = birds(rng, 200)  # about 100 birds: 0.95 ** 100 is 0.6%
     result = classifier.run(tracks, np.where(labels == "drone", labels, None))
     assert bool(result.withheld) == bool(classifier.caveats) == is_said
+
+
+def test_after_a_drift_only_the_tracks_since_are_calibrated_on(rng):
+    classifier = cc.TrackClassifier(live.laws(2))
+    classifier.run(*live.draw(rng, 1000, 2))
+    classifier.run(*live.draw(rng, 500, 2, shift=-0.6))
+    numbers = classifier.saved()["calibration"]["numbers"]
+    assert classifier.alarms and len(numbers) > 200 and min(numbers) > 950
