@@ -129,7 +129,7 @@ if __name__ == "__main__":
     from tests.benchmarks.power import over_seeds
 
     rows = (
-        [name, *(100 * over_seeds(use, seeds, k).mean(axis=0)[:k].max() for k in (2, 4, 10))]
+        [name, *(100 * np.nanmean(over_seeds(use, seeds, k), 0)[:k].max() for k in (2, 4, 10))]
         for name, (use, seeds) in USES.items()
     )
     table("The worst class's error, %", ["Use", "2 classes", "4", "10"], rows)

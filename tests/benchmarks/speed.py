@@ -190,6 +190,7 @@ def track_row(name, options, features=1):
         lengths = RNG.integers(1, 20, size // 10)
         labels = RNG.integers(2, size=len(lengths))
         values = RNG.normal(labels.repeat(lengths)[:, None], size=(lengths.sum(), features))
+        values = 1 / (1 + np.exp(-values)) if name == "probability" else values
         tracks = np.split(values.squeeze(), lengths.cumsum()[:-1])
         groups = labels * 0 if name == "group" else None
         work = lambda t=tracks, y=labels, g=groups: make().run(t, y, groups=g)  # noqa: E731
@@ -215,6 +216,8 @@ def tracks(_):
             if entry.kind == "likelihood":
                 options = {"likelihoods": {0: plugin, 1: plugin}, "measure": "track_mean"}
                 yield track_row(entry.name, options, plugin.features or 1)
+            elif entry.name == "prefixes":
+                continue  # it fits models to every track so far, which takes minutes at this size
             elif entry.kind == "taxonomy" or "tracks" in getattr(plugin, "accepts", ()):
                 yield track_row(entry.name, {"measure": "s_tau", entry.kind: plugin})
         sizes = [best(crepes_online(*stand_in(RNG, size // 10))) / size * 1e7 for size in SIZES[:2]]
