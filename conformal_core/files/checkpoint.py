@@ -84,6 +84,11 @@ def resumed(
             raise
 
 
+def settings_in(notes: dict[str, Any]) -> dict[str, Any]:
+    """The notes that a later run's options are checked against, which every save keeps."""
+    return {name: notes[name] for name in ("options", "unknown") if name in notes}
+
+
 def _loaded(fresh: S, config: Settings, options: dict[str, Any], path: Path) -> S:
     (encoder := Encoder()).encode(config.arguments())
     free = {n: getattr(config, n) for n, one in config.declarations().items() if not one.is_fixed}

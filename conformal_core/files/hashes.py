@@ -40,6 +40,11 @@ def mixed(first: Ints, second: Ints) -> Ints:
     return np.asarray((bits ^ (bits >> np.uint64(31))).view(np.int64))
 
 
+def numbered(hashes: Ints) -> Ints:
+    """Hashes that tell equal rows apart, by how many of them came before."""
+    return mixed(hashes, occurrences(hashes))
+
+
 def occurrences(hashes: Ints) -> Ints:
     """For each, how many equal ones came before it."""
     order = hashes.argsort(kind="stable")

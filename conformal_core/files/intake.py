@@ -10,12 +10,14 @@ import polars as pl
 
 from conformal_core.data.observations import keys_of
 from conformal_core.files import ordering
+from conformal_core.files.checkpoint import settings_in
 from conformal_core.files.columns import Selection
-from conformal_core.files.hashes import mixed, occurrences, row_hashes
+from conformal_core.files.hashes import mixed, numbered, row_hashes
 from conformal_core.files.ordering import Timed
 from conformal_core.files.overlap import Seen, rows_under_bookmark
 from conformal_core.files.report import FileAlarm, FileReport
 from conformal_core.files.table import Chunk
+from conformal_core.files.times import LABELS
 from conformal_core.streams.results import Alarm
 from conformal_core.types import ConformalError, Ints
 
@@ -84,19 +86,14 @@ class Intake:
     def finish(self) -> None:
         if self.held:
             self.take(self.held.pop())
-        if self.report.rows and self.selection.table.times.spelling not in (None, "labels"):
+        if self.report.rows and self.selection.table.times.spelling not in (None, LABELS):
             self.report.note_gaps(self.selection.table.times.spell)
 
     def notes(self, offset: int = 0) -> dict[str, Any]:
         report, (edge, owners) = self.report, self.edge
         if not report.rows:
             return dict(self.monitor.notes)
-        kept = {
-            name: self.monitor.notes[name]
-            for name in ("options", "unknown")
-            if name in self.monitor.notes
-        }
-        return kept | {
+        return settings_in(self.monitor.notes) | {
             "rows": max(report.first_row + report.rows + offset, self.counted),
             "spelling": self.selection.table.times.spelling,
             "seen": self.seen._replace(start=report.first_row, file=self.file).saved(),
@@ -194,7 +191,7 @@ class Intake:
         """What predictions await their labels under."""
         if not (self.monitor.config.has_late_labels and "label" in self.selection.roles):
             return None
-        return numbers if timed is None else mixed(timed.hashes, occurrences(timed.hashes))
+        return numbers if timed is None else numbered(timed.hashes)
 
     def _learn_late_labels(self, frame: pl.DataFrame, ids: Ints | None, new: Ints) -> None:
         if ids is not None and self.monitor.awaiting:

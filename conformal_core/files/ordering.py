@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from conformal_core.files.hashes import codes, mixed, occurrences
+from conformal_core.files.hashes import codes, mixed, numbered, occurrences
 from conformal_core.streams.monitor import Monitor
 from conformal_core.types import Bools, ConformalError, Ints
 
@@ -131,9 +131,7 @@ def _against(
     )
     at_edge = np.flatnonzero(times == taken[-1])
     if len(edge) and len(at_edge):  # only their cells tell rows of one time apart
-        is_known = np.isin(
-            mixed(hashes[at_edge], occurrences(hashes[at_edge])), mixed(edge, occurrences(edge))
-        )
+        is_known = np.isin(numbered(hashes[at_edge]), numbered(edge))
         is_whole = times[0] < taken[-1]  # it has all rows of that time, perhaps corrected
         if not is_whole or is_known.sum() == counts[at_edge[0]]:
             is_old[at_edge] = is_known

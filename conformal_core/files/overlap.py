@@ -69,10 +69,10 @@ class Seen(NamedTuple):
     def _start_of(self, rows: Any, file: str | None) -> int:
         if not (self.hashes.size and len(rows)):
             return self.total
-        information, is_same = self._information(rows[: self.total]), file == self.file
-        agrees, shared = self._agreement(rows, self.start), self._longest_overlap(rows)
+        agrees, is_same = self._agreement(rows, self.start), file == self.file
         if is_same and agrees.all() and self.start + len(rows) >= self.total:
             return self.start
+        information, shared = self._information(rows[: self.total]), self._longest_overlap(rows)
         exact, rough = self.total - shared, self._best_start(rows[: 2 * self.total], information)
         for start in self.start, exact, rough:
             if self._is_overlap(rows, start):

@@ -17,7 +17,8 @@ from conformal_core.data.batch import Tracks
 from conformal_core.data.inputs import as_tags
 from conformal_core.data.reading import Given
 from conformal_core.data.recent import Recent
-from conformal_core.files.hashes import codes, mixed, occurrences
+from conformal_core.files.checkpoint import settings_in
+from conformal_core.files.hashes import codes, numbered
 from conformal_core.files.overlap import DOUBT, TELLING, Seen, rows_under_bookmark
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
@@ -199,12 +200,7 @@ class Window:
             "groups": [track.group for track in tracks],
             "heard": np.array([track.heard for track in tracks], np.int64),
         }
-        kept_notes = {
-            name: classifier.notes[name]
-            for name in ("options", "unknown")
-            if name in classifier.notes
-        }
-        classifier.notes = kept_notes | {"window": window}
+        classifier.notes = settings_in(classifier.notes) | {"window": window}
         return result
 
     def _spacing(self, delivery: Delivery) -> int:
@@ -334,7 +330,7 @@ def _by_times(old: Track, new: Track) -> Track:
     """The delivered rows replace those of the same times, but may add to their first time's."""
     if np.array_equal(old.hashes, new.hashes):
         return new
-    ours, theirs = (mixed(one.hashes, occurrences(one.hashes)) for one in (old, new))
+    ours, theirs = numbered(old.hashes), numbered(new.hashes)
     is_split = (old.times == old.times[-1]) & (old.times[-1] == new.times[0])
     is_split &= len(np.unique(old.times)) < len(old.times) or len(new.times) == 1
     is_kept = ~np.isin(old.times, new.times) | (is_split & ~np.isin(ours, theirs))
