@@ -144,6 +144,24 @@ class AnytimeMeasure(NonconformityMeasure):
         return np.maximum.reduceat(self.evidence(head, label), head.offsets[:-1])
 
 
+class FullMeasure(NonconformityMeasure):
+    """A stream's measure that depends on the whole bag, so every score may change with each row.
+
+    `score` is given the bag, and must not depend on its order. Labels come as numbers, which for
+    text are equal where the text is.
+    """
+
+    __slots__ = ()
+    accepts = ("vectors",)
+
+    def rescore(self, tracks: Tracks, state: State) -> tuple[Floats, State]:
+        """Optional: `score`, from the state left by a call on the bag's first rows, and the next.
+
+        The state is empty at first. Leave it unchanged.
+        """
+        return np.asarray(self.score(tracks, 0)), state
+
+
 class Taxonomy(Component, ABC):
     """Which scores are ranked together. The guarantee holds within each category.
 

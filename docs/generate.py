@@ -39,6 +39,7 @@ PUBLIC = [
     cc.Likelihood,
     cc.NonconformityMeasure,
     cc.AnytimeMeasure,
+    cc.FullMeasure,
     cc.Taxonomy,
     cc.BettingFunction,
     cc.Forecaster,

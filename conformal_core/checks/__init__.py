@@ -5,7 +5,7 @@ from typing import Any
 
 from conformal_core.checks import betting, forecasters, likelihoods, measures, taxonomies
 from conformal_core.checks.common import Failure
-from conformal_core.interfaces import KINDS, Component
+from conformal_core.interfaces import KINDS, Component, FullMeasure
 from conformal_core.plugin.registry import registry
 from conformal_core.plugin.specs import Spec, resolve
 from conformal_core.types import ConformalError, name_of
@@ -69,4 +69,6 @@ def _instance(plugin: Any) -> Component:
 
 
 def _checks(plugin: type) -> Sequence[Callable[[Any], None]]:
+    if issubclass(plugin, FullMeasure):
+        return measures.FULL_CHECKS
     return next(CHECKS[kind] for kind, base in KINDS.items() if issubclass(plugin, base))

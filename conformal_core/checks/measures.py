@@ -1,7 +1,8 @@
 """Checks of a nonconformity measure, on each kind of input that it accepts."""
 
+import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from conformal_core.checks.common import (
     sample,
 )
 from conformal_core.data.batch import Tracks
-from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
+from conformal_core.interfaces import AnytimeMeasure, FullMeasure, NonconformityMeasure, learns
 from conformal_core.streams.monitor import Monitor
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.scoring import scores
-from conformal_core.types import Floats, Ints
+from conformal_core.types import Floats, Ints, State
 
 SHAPES = ("values", "vectors", "tracks")
 
@@ -56,6 +57,26 @@ def leaves_its_inputs_alone(measure: NonconformityMeasure) -> None:
 def ignores_its_batch(measure: NonconformityMeasure) -> None:
     for case in _cases(measure):
         expect_independence(functools.partial(_score, *case), COUNT, "score")
+
+
+def is_symmetric(measure: NonconformityMeasure) -> None:
+    order = np.random.default_rng(1).permutation(COUNT)
+    for case in _cases(measure):
+        expect(
+            agree(_score(*case, order), _score(*case, np.arange(COUNT))[order]),
+            "A score depends on the order of the bag.",
+        )
+
+
+def rescores_as_it_scores(measure: FullMeasure) -> None:
+    for _, tracks, _ in _cases(measure):
+        state: State = {}
+        for size in [*range(1, 30), 60, COUNT]:
+            bag, earlier, copied = tracks.select(np.arange(size)), state, copy.deepcopy(state)
+            found, state = measure.rescore(bag, state)
+            expect(agree(found, measure.score(bag, 0)), f"They differ on a bag of {size}.")
+            is_same = all(np.array_equal(earlier[name], copied[name]) for name in copied)
+            expect(is_same, "It changes the state that it is given.")
 
 
 def does_not_peek(measure: NonconformityMeasure) -> None:
@@ -103,3 +124,9 @@ def _watch(stream: Tracks, monitor: Monitor) -> Any:
 
 
 CHECKS = [leaves_its_inputs_alone, ignores_its_batch, does_not_peek, survives_saving]
+FULL_CHECKS: list[Callable[[Any], None]] = [
+    leaves_its_inputs_alone,
+    is_symmetric,
+    rescores_as_it_scores,
+    survives_saving,
+]

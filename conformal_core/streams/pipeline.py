@@ -29,11 +29,12 @@ from conformal_core.streams.channels import (
 from conformal_core.streams.clock import Clock
 from conformal_core.streams.contrasts import BRIEF
 from conformal_core.streams.crossing import NEVER
+from conformal_core.streams.full import FullWatcher
 from conformal_core.streams.nominal import CategoryWatcher, MissingWatcher
 from conformal_core.streams.results import Alarm
 from conformal_core.streams.rules import Rules
 from conformal_core.streams.settings import MonitorSettings
-from conformal_core.streams.step import HISTORY, Block, ColumnState, Scored
+from conformal_core.streams.step import HISTORY, Block, ColumnState
 from conformal_core.streams.timeline import Timeline
 from conformal_core.streams.training import Training
 from conformal_core.streams.vectors import JointWatcher, VectorWatcher
@@ -115,33 +116,35 @@ class Pipeline:
         is_fitted = learns(measure) and "vectors" in measure.accepts and not measure.nominal
         if channel.role == VALUE and is_fitted and not self.config.has_late_labels:
             kind = VectorWatcher
+        if channel.role == VALUE and self.config.is_full:
+            kind = FullWatcher
         return kind(channel, rules, self.config, self.training)
 
     def start(self, seed: int, key: Any = None) -> StreamState:
         known, starts = Categories.of(), []
         for watcher in self.watchers:
-            known, normal = self._normal(watcher, key, known)
-            starts.append(watcher.start(normal))
+            known, start = self._started(watcher, key, known)
+            starts.append(start)
         standing = Standing(random_key(keyed.seed_of(seed, key), "stream"), self.tier)
         columns, progress = map(list, zip(*starts, strict=True))
         return StreamState(0, columns, progress, known, Timeline(), standing)
 
-    def _normal(
+    def _started(
         self, watcher: Watcher, key: Any, known: Categories
-    ) -> tuple[Categories, Scored | None]:
-        """The scores of this stream's training rows, without those that the score was fitted to."""
+    ) -> tuple[Categories, tuple[ColumnState, Progress]]:
+        """With this stream's training rows, but for those that the score was fitted to."""
         if self.training is None:
-            return known, None
+            return known, watcher.start()
         rows = self.training.rows_of(key)
         rows = rows[rows >= watcher.set_apart(len(self.training.values))]
         if not len(rows) or (self._awaits_labels(watcher) and self.training.labels is None):
-            return known, None
+            return known, watcher.start()
         tracks = self.training.tracks(rows[: self.config.memory // 2], self.config)
         known, categories = self._categories(known, tracks)
         own, is_usable = watcher.usable(watcher.own(tracks))
         if not is_usable.any():
-            return known, None
-        return known, Scored(watcher.score(_subset(own, is_usable)), categories[is_usable])
+            return known, watcher.start()
+        return known, watcher.start_with(_subset(own, is_usable), categories[is_usable])
 
     def run(
         self,
@@ -347,8 +350,8 @@ class Pipeline:
                 column, progress = watcher.restored(own, known.size or 1, stream.clock)
             else:  # skip_missing, or labels that may come late, are new to this state
                 require(not watcher.channel.is_primary, "columns")
-                stream.categories, normal = self._normal(watcher, key, stream.categories)
-                column, progress = watcher.start(normal)
+                stream.categories, start = self._started(watcher, key, stream.categories)
+                column, progress = start
                 progress = progress._replace(lag=seen, positions=Recent.of(ONE_CATEGORY[:0]))
             stream.columns.append(column)
             stream.progress.append(progress)

@@ -12,9 +12,7 @@ from conformal_core.streams.pattern import PatternModel
 from conformal_core.streams.reporting import Reporter
 from conformal_core.streams.settings import MonitorSettings
 from conformal_core.streams.shares import Shares
-from conformal_core.streams.step import (
-    ConformalMartingale,
-)
+from conformal_core.streams.step import ConformalMartingale
 
 BANDS_AND_RATES = "conformal_core.mixture([conformal_core.bands, conformal_core.rates], [4, 1])"
 
@@ -37,14 +35,12 @@ class Rules(NamedTuple):
             own = BANDS_AND_RATES if is_nominal else "conformal_core.universal"
             betting = resolve("conformal_core.rates" if role == MISSING else own, "betting")
         capital = Martingale(betting, config.for_bet(share), config.rule)
-        martingale, has_spikes = (
-            ConformalMartingale(capital, config.memory),
-            config.spikes and role == VALUE,
-        )
+        martingale = ConformalMartingale(capital, config.memory, config.is_full and role == VALUE)
+        has_spikes = config.spikes and role == VALUE
         policy = Restart(martingale, config.restart, has_spikes)
         if is_nominal:
             policy = Shares(martingale, log_threshold, config.learns_patterns)
-        elif config.learns_patterns:
+        elif config.learns_patterns and not martingale.is_full:
             model = PatternModel(config.forecaster, config.surprise(share))
             policy = LearnPattern(martingale, has_spikes, model)
         reporter = Reporter(config, share, policy, role if is_measures and not is_nominal else None)

@@ -7,7 +7,7 @@ import attrs
 
 from conformal_core.data.inputs import check_accepts
 from conformal_core.inference.martingale import RULES, before_and_after, ignores_likelihoods
-from conformal_core.interfaces import Setting
+from conformal_core.interfaces import FullMeasure, Setting, learns
 from conformal_core.plugin.parameters import flag, integer, number, seed
 from conformal_core.plugin.settings import (
     Settings,
@@ -117,8 +117,12 @@ class MonitorSettings(Settings):
             )
         if self.is_renewing and self.level != LEVEL:
             raise no_effect("level", "mean_time_between_false_alarms takes its place.")
-        if not self.learns_patterns and name_of(type(self.forecaster)) != "auto":
-            raise no_effect("forecaster", "It needs decorrelate and restart.")
+        if (self.is_full or not self.learns_patterns) and name_of(type(self.forecaster)) != "auto":
+            raise no_effect("forecaster", "It needs decorrelate and restart, and no full measure.")
+        if self.is_full and (learns(self.measure) or self.measure.late_labels):
+            raise ConformalError(
+                "A full measure learns from its bag: it has no fit or late labels."
+            )
         if self.train_labels is not None and self.train is None:
             raise no_effect("train_labels", "They go with train.")
         if not self.restart and (self.spikes or self.direction != "both" or self.min_change):
@@ -127,6 +131,10 @@ class MonitorSettings(Settings):
     @property
     def learns_patterns(self) -> bool:
         return self.decorrelate and self.restart
+
+    @property
+    def is_full(self) -> bool:
+        return isinstance(self.measure, FullMeasure)
 
     @property
     def is_renewing(self) -> bool:

@@ -77,8 +77,9 @@ class ColumnState:
 
 
 class ConformalMartingale:
-    def __init__(self, martingale: Martingale, memory: int) -> None:
-        self.martingale, self.memory = martingale, memory
+    def __init__(self, martingale: Martingale, memory: int, is_full: bool = False) -> None:
+        """A full conformal measure's channel has done the ranking, and its scores are -log p."""
+        self.martingale, self.memory, self.is_full = martingale, memory, is_full
 
     def start(self) -> ColumnState:
         """An empty bag and unit capital."""
@@ -94,6 +95,8 @@ class ConformalMartingale:
             scores = scores[: self.memory - size]
         tree = reference.bag.tree(size, len(scores), block.known, block.expected)
         p_values = rank(tree, scores, block.categories, block.key)
+        if self.is_full:
+            p_values = np.exp(-scores)
         capital, crossing = self.martingale.update(
             column.capital, p_values, block.log_threshold, block.path
         )
@@ -132,11 +135,16 @@ class ConformalMartingale:
         return ColumnState(reference, len(bag.scores), capital)
 
 
-def _subsampled(column: ColumnState, key: int) -> ColumnState:
+def sample_of(size: int, key: int) -> Ints:
+    """The places to keep in a full bag."""
     # A uniformly random sample is independent of the order of arrival, and so of every earlier
     # p-value. A sliding window is not.
+    return np.flatnonzero(np.random.default_rng(key).random(size) < 1 / 8)
+
+
+def _subsampled(column: ColumnState, key: int) -> ColumnState:
     scores, categories = column.reference.bag.contents(column.size)
-    kept = np.flatnonzero(np.random.default_rng(key).random(column.size) < 1 / 8)
+    kept = sample_of(column.size, key)
     earlier = column.history(min(column.size // 16, HISTORY))
     reference = Reference(Bag(scores[kept], categories[kept]), len(kept), earlier)
     return attrs.evolve(column, reference=reference, size=len(kept))

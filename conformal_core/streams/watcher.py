@@ -129,8 +129,11 @@ class Watcher:
         """How many of so many training rows its scores were fitted to."""
         return rows // 2 if learns(self.measure) else 0
 
+    def start_with(self, normal: Tracks, categories: Ints) -> tuple[ColumnState, Progress]:
+        """With these training rows in its bag."""
+        return self.start(Scored(self.score(normal), categories))
+
     def start(self, normal: Scored | None = None) -> tuple[ColumnState, Progress]:
-        """With the training rows' scores in its bag, if there are any."""
         column, progress = self.policy.martingale.start(), Progress(self.reporter.initial)
         if normal is None or not len(normal.scores):
             return column, progress

@@ -209,6 +209,15 @@ def test_isotonic_is_fitted_once_for_equal_parameters():
     assert start(10)["table"] is start(100)["table"]
 
 
+def test_ons_takes_newton_steps(rng):
+    p_values, stake, curvature, capital = rng.beta(0.7, 1, 300), 0, 1, [0]
+    for payoff in 1 - 2 * p_values:
+        capital.append(capital[-1] + np.log10(1 + stake * payoff))
+        curvature += (gradient := payoff / (1 + stake * payoff)) ** 2
+        stake = np.clip(stake + 2 / (2 - np.log(3)) * gradient / curvature, -0.5, 0.5)
+    assert cc.martingale(p_values, "ons") == pytest.approx(capital[1:]) and capital[-1] > 1
+
+
 def test_universal_is_near_the_oracle_and_ahead_of_sleeper_stayer():
     rival = {"": lambda p: cc.martingale(p, "sleeper_stayer")}
     runs = [

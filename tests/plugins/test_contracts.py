@@ -67,6 +67,21 @@ class Hindsight(cc.AnytimeMeasure):
         return tracks.total(tracks.values).repeat(tracks.lengths)
 
 
+class Forgetful(cc.FullMeasure):
+    def score(self, tracks, label):
+        return np.abs(tracks.values - tracks.values[-20:].mean(axis=0)).sum(axis=1)
+
+
+class Stale(cc.FullMeasure):
+    def score(self, tracks, label):
+        return np.abs(tracks.values - tracks.values.mean(axis=0)).sum(axis=1)
+
+    def rescore(self, tracks, state):
+        scores, known = self.score(tracks, 0), state.get("scores", [])
+        scores[: len(known)] = known
+        return scores, {"scores": scores}
+
+
 def whole_track(tracks):
     return cc.Scores(tracks.total(tracks.values), tracks.lengths, tracks.lengths > 0)
 
@@ -86,6 +101,8 @@ FAULTY = [
     ("leaves_its_inputs_alone", measure(lambda t: t.values.fill(0) or firsts(t))),
     ("does_not_peek", measure(whole_track, accepts=("tracks",), stops_early=True)),
     ("does_not_peek", Hindsight),
+    ("is_symmetric", Forgetful),
+    ("rescores_as_it_scores", Stale),
     ("ignores_its_batch", taxonomy(lambda t: firsts(t) > np.median(firsts(t)))),
     ("says_if_it_needs_whole_tracks", taxonomy(lambda t: t.lengths > 5)),
     ("does_not_peek", forecaster(lambda x: x / 2)),
