@@ -9,7 +9,7 @@ import numpy as np
 from conformal_core.interfaces import learns
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.settings import MonitorSettings
-from conformal_core.study.metrics import likelihood_ratio_benchmark
+from conformal_core.study.estimates import likelihood_ratio_benchmark
 from conformal_core.study.scenarios import Scenario, SimulatedTracks, StreamFile, Streams, TrackFile
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.settings import ClassifierSettings

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from conformal_core.study.metrics import Estimate, estimate
+from conformal_core.study.estimates import Estimate, estimate
 from conformal_core.study.plan import Plan
 from conformal_core.study.runs import STREAM_METRICS, TRACK_METRICS, Row
 from conformal_core.study.scenarios import StreamFile, TrackFile
