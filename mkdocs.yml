@@ -13,6 +13,7 @@ nav:
   - Classifying tracks: tracks.md
   - Files and saved state: files.md
   - Comparing methods: comparing.md
+  - studies.md
   - Writing a plugin: plugins.md
   - Guarantees: guarantees.md
   - The papers reproduced: papers.md

@@ -1,4 +1,4 @@
-"""The five kinds of plugin. Each is a frozen attrs class whose methods take batches."""
+"""The core's kinds of plugin. Each is a frozen attrs class whose methods take batches."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,6 +13,7 @@ from conformal_core.data.series import Change, Series
 from conformal_core.types import Bools, ConformalError, Floats, Ints, State
 
 INPUTS = ("likelihoods", "labels", "groups")  # what a plugin may read besides measurements
+KINDS: dict[str, type["Component"]] = {}  # each interface enters itself
 
 
 class Component:
@@ -20,13 +21,17 @@ class Component:
 
     __slots__ = ()
 
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind:
+            KINDS[kind] = cls
+
     @classmethod
     def example(cls) -> Self:
         """The instance that `conformal plugins check` tries. Override it if defaults won't do."""
         return cls()
 
 
-class Likelihood(Component, ABC):
+class Likelihood(Component, ABC, kind="likelihood"):
     """The law of one measurement."""
 
     __slots__ = ()
@@ -76,7 +81,7 @@ class Scores(NamedTuple):
     decided: Bools
 
 
-class NonconformityMeasure(Component, ABC):
+class NonconformityMeasure(Component, ABC, kind="measure"):
     """How strange a track is for a candidate label. A stream's observation is a track of one.
 
     `accepts` holds any of "values" (a stream of numbers), "vectors" (a stream of rows) and
@@ -162,7 +167,7 @@ class FullMeasure(NonconformityMeasure):
         return np.asarray(self.score(tracks, 0)), state
 
 
-class Taxonomy(Component, ABC):
+class Taxonomy(Component, ABC, kind="taxonomy"):
     """Which scores are ranked together. The guarantee holds within each category.
 
     Set `needs_whole_track` if a category can change while a track goes on. `reads` is as for a
@@ -208,7 +213,7 @@ class Setting(NamedTuple):
         return np.asarray(self.measure.score(Tracks(values, None, self.likelihoods), 0))
 
 
-class BettingFunction(Component, ABC):
+class BettingFunction(Component, ABC, kind="betting"):
     """A density on [0, 1] for each p-value, chosen from the earlier p-values alone."""
 
     __slots__ = ()
@@ -222,7 +227,7 @@ class BettingFunction(Component, ABC):
         """The natural log of each betting factor, and the next state. Leave `state` unchanged."""
 
 
-class Forecaster(Component, ABC):
+class Forecaster(Component, ABC, kind="forecaster"):
     """The pattern of a stream that is not exchangeable. A monitor watches what it leaves.
 
     A forecast must not follow the latest values, or it would take a lasting step away with the
@@ -265,15 +270,6 @@ class Forecaster(Component, ABC):
     def interpret(self, change: Change, step: int, state: State) -> Change:
         """Optional: turn a change in the residuals, at `step`, into the change in the data."""
         return change
-
-
-KINDS: dict[str, type[Component]] = {
-    "likelihood": Likelihood,
-    "measure": NonconformityMeasure,
-    "taxonomy": Taxonomy,
-    "betting": BettingFunction,
-    "forecaster": Forecaster,
-}
 
 
 def learns(measure: NonconformityMeasure) -> bool:

@@ -13,7 +13,17 @@ from conformal_core.plugin.registry import registry
 
 ROOT = Path(__file__).parents[1]
 MARKED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.S)
-HEADINGS = ["Likelihoods", "Measures", "Taxonomies", "Betting functions", "Forecasters"]
+HEADINGS = [
+    "Likelihoods",
+    "Measures",
+    "Taxonomies",
+    "Betting functions",
+    "Forecasters",
+    "Scenarios",
+    "Detectors",
+    "Predictors",
+    "Metrics",
+]
 PUBLIC = [
     cc.Monitor,
     cc.Alarm,
@@ -34,8 +44,22 @@ PUBLIC = [
     classifying.Columns,
     changes.changes_in_file,
     study.compare,
+    study.reproduce,
     study.Comparison,
     study.likelihood_ratio_benchmark,
+    study.Scenario,
+    study.Stream,
+    study.TrackSet,
+    study.Detector,
+    study.Context,
+    study.Predictor,
+    study.Metric,
+    study.StreamOutcome,
+    study.TrackOutcome,
+    study.Ratio,
+    study.read_table,
+    study.read_marks,
+    study.read_tracks,
     cc.Likelihood,
     cc.NonconformityMeasure,
     cc.AnytimeMeasure,

@@ -25,6 +25,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--redraw", action="store_true", help="replace the pictures in docs/")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(2024)

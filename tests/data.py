@@ -1,11 +1,16 @@
 """Data that tests and benchmarks share."""
 
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy.signal import lfilter
+
+import conformal_core as cc
+from conformal_core.study import compare
+from conformal_core.study.shipped import BENCHMARKS
 
 ROOT = Path(__file__).parents[1]
 REAL = ROOT.parent / "shared" / "data"
@@ -74,3 +79,27 @@ def split(tracks, labels, seed):
     order = np.random.default_rng([seed, 8]).permutation(len(labels))
     train, test = np.split(order, [int(0.7 * len(order))])
     return [tracks[n] for n in train], labels[train], [tracks[n] for n in test], labels[test]
+
+
+def offset_laws(classes):
+    return {label: f"gaussian({label})" for label in range(classes)}
+
+
+def offset_tracks(rng, count, classes, shift=0.0):
+    """Each track has an offset of its own, which the likelihoods know nothing of."""
+    drawn = cc.component("offset_tracks", classes=classes, tracks=count, shift=shift).draw(rng)
+    return drawn.tracks.values.reshape(count, -1), drawn.labels
+
+
+def benchmark(name, methods, **changes):
+    """A benchmark that ships, with only the methods at these places."""
+    study = tomllib.loads((BENCHMARKS / f"{name}.toml").read_text(encoding="utf-8")) | changes
+    return compare(study | {"methods": [study["methods"][n] for n in methods]}, jobs=1, data=REAL)
+
+
+def figures(scenario, seeds, metrics, **method):
+    """The means of one method on one scenario, by name."""
+    study = {"seeds": seeds, "scenarios": [scenario], "methods": [method], "metrics": metrics}
+    result = compare(study, jobs=1)
+    assert not result.failures
+    return {name: result.summary[0][name].mean for name in result.summary[0]["counts"]}

@@ -8,8 +8,7 @@ from scipy import stats
 
 import conformal_core as cc
 from conformal_core.offline import exchangeability, partition
-from tests.benchmarks import series
-from tests.data import autoregression, real
+from tests.data import autoregression, benchmark, real
 
 
 @pytest.mark.parametrize("rows", [12, 150])
@@ -96,12 +95,8 @@ def test_a_wandering_series_and_a_straight_line_have_no_change(rng):
 
 def test_the_annotated_series_are_matched():
     real("tcpd")
-    runs = [
-        ([one.change for one in cc.changepoints(v)], marked, len(v))
-        for _, v, marked in series.tcpd_series()
-    ]
-    assert np.mean([series.f1(*run[:2]) for run in runs]) > 0.84
-    assert np.mean([series.covering(*run) for run in runs]) > 0.75
+    found = benchmark("tcpd", [0]).overall[0]["figures"]
+    assert found["f1"] > 0.84 and found["covering"] > 0.75
 
 
 def test_the_command_gives_pythons_changes_for_each_column(conformal, rng):

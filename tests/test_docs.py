@@ -25,8 +25,8 @@ def examples(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
-def test_the_examples_run(page, conformal, capsys, monkeypatch):
-    """A `text` block after an example is part of what that example prints."""
+def test_the_examples_run(page, conformal, capsys, monkeypatch, request):
+    """A `text` block after an example is part of what that example prints, and they draw its pictures."""
     monkeypatch.setattr(registry(), "entries", dict(registry().entries))
     scope, printed = {"__name__": "example"}, ""
     for language, code in examples(page):
@@ -36,12 +36,16 @@ def test_the_examples_run(page, conformal, capsys, monkeypatch):
         elif language == "toml":
             Path(code.splitlines()[0].removeprefix("# ")).write_text(code)
         elif language == "text":
-            assert code in printed
+            assert code in printed, printed
         else:
             for line in code.replace("\\\n", "").splitlines():
                 program, *words = shlex.split(line, comments=True)
                 status, printed, complaint = conformal(*words)
                 assert (program, status) == ("conformal", 0), complaint
+    for name in re.findall(r"^!\[.*\]\((\w+\.png)\)", page.read_text(encoding="utf-8"), re.M):
+        picture = Path(name).read_bytes()
+        if request.config.getoption("--redraw"):
+            page.with_name(name).write_bytes(picture)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -73,7 +73,19 @@ def test_four_commands_lead_from_nothing_to_a_checked_and_compared_plugin(enviro
     assert "6 passed" in environment.run("-m", "pytest", "my-idea").out
 
 
-@pytest.mark.parametrize("kind", ["measure", "likelihood", "taxonomy", "forecaster"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "measure",
+        "likelihood",
+        "taxonomy",
+        "forecaster",
+        "scenario",
+        "detector",
+        "predictor",
+        "metric",
+    ],
+)
 def test_every_kind_of_new_plugin_passes_its_checks_and_its_study(conformal, monkeypatch, kind):
     from conformal_core.plugin.registry import Registry, registry
 

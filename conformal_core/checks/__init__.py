@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from conformal_core.checks import betting, forecasters, likelihoods, measures, taxonomies
+from conformal_core.checks import betting, forecasters, likelihoods, measures, studies, taxonomies
 from conformal_core.checks.common import Failure
 from conformal_core.interfaces import KINDS, Component, FullMeasure
 from conformal_core.plugin.registry import registry
@@ -17,6 +17,7 @@ CHECKS: dict[str, Sequence[Callable[[Any], None]]] = {
     "taxonomy": taxonomies.CHECKS,
     "betting": betting.CHECKS,
     "forecaster": forecasters.CHECKS,
+    **studies.CHECKS,
 }
 
 

@@ -29,16 +29,18 @@ def compare(
         Path | None, option("Keep finished runs here; STUDY.runs by default.", "FOLDER")
     ] = None,
     quick: options.Quick = False,
+    data: options.Data = None,
 ) -> None:
     """Run the methods of a study on the same data, and compare them."""
     from conformal_core.cli.terminal import show_json
     from conformal_core.files.writing import check_outputs
     from conformal_core.plots import canvas
     from conformal_core.study import comparison
+    from conformal_core.study.cache import files_of
     from conformal_core.study.plan import read_plan
 
-    plan = read_plan(study, quick)
-    files = [getattr(cell.scenario, "file", None) for cell in plan.cells]
+    plan = read_plan(study, quick, data)
+    files = [file for case in plan.cases for file in files_of(case.scenario)]
     check_outputs([*(output or []), plot], {study, *files})
     canvas.check_format(plot)
     for path in output or []:
@@ -58,14 +60,15 @@ def compare(
 
 
 def show(result: "Comparison") -> None:
-    from conformal_core.cli.terminal import say, show_table
+    from conformal_core.cli.terminal import say
+    from conformal_core.study.tables import NAMED_FAILURES
+    from conformal_core.study.typesetting import as_text
     from conformal_core.types import counted
 
     for caption, cells in result.tables():
         say(caption)
-        show_table(cells)
-        say()
+        print(as_text(cells), end="\n\n")
     if result.reused:
         say(f"Reused {counted(result.reused, 'finished run')}.")
-    for failure in result.failures:
+    for failure in result.failures[NAMED_FAILURES:]:
         say(failure)

@@ -58,6 +58,7 @@ AlarmStatus = Annotated[
     int, typer.Option(help="Exit with this status after an alarm.", metavar="N", min=0, max=255)
 ]
 Quick = Annotated[bool, option("Use few seeds and skip slow methods.", None, "--quick")]
+Data = Annotated[Path | None, option("Look for the study's files here.", "FOLDER")]
 Jobs = Annotated[
     int | None, typer.Option(help="Processes; one a core by default.", metavar="N", min=1)
 ]

@@ -86,18 +86,15 @@ def check(name: Name, as_json: options.Json = False) -> None:
 @app.command()
 def new(
     directory: Annotated[Path, typer.Argument(help="A new folder, which names the plugin.")],
-    kind: Annotated[
-        str, option("betting, measure, likelihood, taxonomy or forecaster.", "KIND")
-    ] = "betting",
+    kind: Annotated[str, option("One of the kinds that `plugins list` shows.", "KIND")] = "betting",
 ) -> None:
     """Write an installable package with a working plugin, its test and a study."""
     from conformal_core.cli.terminal import say
-    from conformal_core.interfaces import KINDS
     from conformal_core.plugin.registry import registry
     from conformal_core.types import ConformalError, unknown
 
-    if kind not in KINDS:
-        raise unknown("kind", kind, KINDS)
+    if kind not in (kinds := {entry.kind: 0 for entry in registry().entries.values()}):
+        raise unknown("kind", kind, kinds)
     name = re.sub(r"[-. _]+", "_", directory.resolve().name).strip("_").lower()
     if (
         not re.fullmatch(r"[a-z][a-z0-9_]*", name)

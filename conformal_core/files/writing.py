@@ -10,21 +10,6 @@ from typing import Any
 from conformal_core.state.atomic import replacing
 from conformal_core.types import ConformalError
 
-LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "π": r"$\pi$",
-    "τ": r"$\tau$",
-    "ε": r"$\varepsilon$",
-}
-
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
     """Fail before any work if an output is an input, another output, or cannot be made."""
@@ -84,19 +69,3 @@ def columns_as_csv(columns: Mapping[str, Any]) -> str:
     cells = (c.tolist() if hasattr(c, "tolist") else map(inert, c) for c in columns.values())
     csv.writer(buffer := io.StringIO()).writerows([map(inert, columns), *zip(*cells, strict=True)])
     return buffer.getvalue()
-
-
-def as_markdown(table: Sequence[Sequence[str]], caption: str) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", printable(text))
-
-    rows = [[escaped(cell) for cell in row] for row in table]
-    rows.insert(1, ["---"] * len(rows[0]))
-    return f"{escaped(caption)}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
-
-
-def as_latex(table: Sequence[Sequence[str]], caption: str) -> str:
-    marks = str.maketrans(LATEX)
-    head, *body = (" & ".join(printable(c).translate(marks) for c in row) + r" \\" for row in table)
-    opening = f"% {printable(caption)}\n" + r"\begin{tabular}{" + "l" * len(table[0]) + "}"
-    return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])

@@ -75,17 +75,21 @@ def draw_regions(panel: Any, result: TrackResult) -> None:
             entries.append(
                 (panel.stairs(counts, edges, color=shade, linewidth=1.4), f"true {name}")
             )
-        for limit, name, is_left in (a, "a′", a < b), (b, "b′", a >= b):
-            panel.axvline(limit, color="black", linestyle=":", linewidth=1)
-            side = "right" if is_left else "left"
-            panel.text(
-                limit, 0.97, f" {name} ", transform=panel.get_xaxis_transform(), ha=side, va="top"
-            )
+        mark_limits(panel, {"a′": a, "b′": b}, "black", 0.97)
         panel.set_ylim(0, 1.12 * panel.get_ylim()[1])  # keeps those names clear of the bars
         panel.set(xlabel=f"score for {second} against {first}", ylabel="tracks")
     which = " (later half of the tracks)" * is_anytime
     panel.set(xlim=(-far, far), title=f"Scores by class{which}, and the final decision regions")
     legend(panel, entries, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def mark_limits(panel: Any, limits: dict[str, float], shade: str, height: float) -> None:
+    """Two thresholds, each named on its outer side."""
+    ordered = sorted(limits.items(), key=lambda pair: pair[1])
+    for (name, limit), side in zip(ordered, ("right", "left"), strict=True):
+        panel.axvline(limit, color=shade, linestyle=":", linewidth=1)
+        style = {"ha": side, "va": "top", "color": shade}
+        panel.text(limit, height, f" {name} ", transform=panel.get_xaxis_transform(), **style)
 
 
 def _set_sizes(panel: Any, result: TrackResult) -> None:

@@ -46,7 +46,7 @@ class Registry:
     def add(self, plugin: type, package: str = LOCAL, version: str = "") -> None:
         kinds = [kind for kind, base in KINDS.items() if base in getattr(plugin, "__mro__", ())]
         if not kinds:
-            raise ConformalError(f"{plugin!r} is not a subclass of any of the five interfaces.")
+            raise ConformalError(f"{plugin!r} is not a subclass of any plugin interface.")
         if inspect.isabstract(plugin):
             missing = ", ".join(sorted(vars(plugin)["__abstractmethods__"]))
             raise ConformalError(f"{plugin.__name__} must define {missing}.")

@@ -21,7 +21,7 @@ Spec = str | Mapping[str, Any] | Component
 def resolve(spec: Spec, kind: str | None = None) -> Any:
     """The plugin that a string, a table with a `name`, or an instance stands for.
 
-    `kind` is "likelihood", "measure", "taxonomy" or "betting".
+    `kind`, such as "measure" or "betting", narrows the search.
     """
     if isinstance(spec, str):
         spec = _from_node(_parse(spec), kind, 0)
@@ -29,7 +29,7 @@ def resolve(spec: Spec, kind: str | None = None) -> Any:
         spec = _from_table(spec, kind, 0)
     elif isinstance(spec, type) and issubclass(spec, Component):
         spec = build(spec, [], {})
-    if not isinstance(spec, KINDS[kind] if kind else Component):
+    if not isinstance(spec, KINDS.get(kind, ()) if kind else Component):
         raise ConformalError(f"{spec!r:.80} is not a {kind or 'known'} plugin, nor a spec of one.")
     return spec
 

@@ -8,7 +8,7 @@ passes its bar, which is set by its own earlier values: by their spread, and by 
     PLAIN    the mean of the scores as they came, whose past holds every spike and change
     SPREAD   the size of the innovations
 
-`python -m tests.benchmarks.patterns` measures what the numbers here were set by.
+The numbers here were set on the benchmarks `patterns` and `nab`.
 """
 
 import math

@@ -1,6 +1,43 @@
 """Compare methods on the same data: `compare("study.toml")` returns a `Comparison`."""
 
+from conformal_core.study.benchmark import likelihood_ratio_benchmark
 from conformal_core.study.comparison import Comparison, compare
-from conformal_core.study.estimates import Estimate, likelihood_ratio_benchmark
+from conformal_core.study.estimates import Estimate
+from conformal_core.study.interfaces import (
+    Context,
+    Detector,
+    Figure,
+    Metric,
+    Predictor,
+    Ratio,
+    Scenario,
+    Stream,
+    StreamOutcome,
+    TrackOutcome,
+    TrackSet,
+)
+from conformal_core.study.reading import log_ratio_laws, read_marks, read_table, read_tracks
+from conformal_core.study.shipped import reproduce
 
-__all__ = ["Comparison", "Estimate", "compare", "likelihood_ratio_benchmark"]
+__all__ = [
+    "Comparison",
+    "Context",
+    "Detector",
+    "Estimate",
+    "Figure",
+    "Metric",
+    "Predictor",
+    "Ratio",
+    "Scenario",
+    "Stream",
+    "StreamOutcome",
+    "TrackOutcome",
+    "TrackSet",
+    "compare",
+    "likelihood_ratio_benchmark",
+    "log_ratio_laws",
+    "read_marks",
+    "read_table",
+    "read_tracks",
+    "reproduce",
+]

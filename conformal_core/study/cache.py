@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.util
 import json
+import os
 import re
 import site
 import sqlite3
@@ -17,9 +18,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from conformal_core.plugin.specs import within
+from conformal_core.plugin.specs import parameters_of, within
 from conformal_core.state.codec import Encoder
-from conformal_core.study.plan import Cell
+from conformal_core.study.interfaces import Scenario, Stream, TrackSet
+from conformal_core.study.runs import Job
 from conformal_core.types import ConformalError
 
 IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., ]+))", re.MULTILINE)
@@ -60,22 +62,37 @@ def open_cache(folder: Path | None) -> Iterator[Cache]:
         ) from error
 
 
-def fingerprint(cell: Cell) -> str:
+def fingerprint(job: Job, data: str) -> str:
     """Changes with the specs, the data, and each plugin's version or source."""
-    fields = attrs.asdict(cell.scenario, recurse=False)
-    file = fields.pop("file", None)
-    encoder = Encoder()
-    parts = [encoder.encode([type(cell.scenario).__name__, fields, cell.settings])]
-    parts += [_source_digest(type(plugin).__module__) for plugin in within([fields, cell.settings])]
-    parts += [_source_digest(__name__), _source_digest("conformal_plugins"), np.__version__]
+    plugins, encoder = [job.scenario, job.settings, job.metrics], Encoder()
+    parts = [encoder.encode([*plugins, attrs.asdict(job.delivery), job.keeps_path]), data]
+    modules = {type(plugin).__module__.partition(".")[0] for plugin in within(plugins)}
+    parts += [_source_digest(name) for name in sorted({*modules, __name__, "conformal_plugins"})]
     parts += [uuid.uuid4().hex for _ in encoder.models]  # nothing tells if these have changed
+    parts += [np.__version__, *map(_file_digest, files_of(job.scenario))]
     digest = hashlib.sha256(json.dumps(parts).encode())
     for array in encoder.arrays:
         digest.update(array.tobytes())
-    if file:
-        with file.open("rb") as stream:
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()
+
+
+def digest_of(drawn: Stream | TrackSet) -> str:
+    """Of one draw, which shows a change in whatever else a scenario reads."""
+    import joblib
+
+    rows = drawn.tracks.values if isinstance(drawn, TrackSet) else np.asarray(drawn.values)
+    return str(joblib.hash([rows.tolist() if rows.dtype == object else rows, drawn[1]]))
+
+
+def files_of(scenario: Scenario) -> list[Path]:
+    """Those that its parameters name."""
+    names = [x for x in parameters_of(scenario).values() if isinstance(x, str | Path)]
+    return [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113, never raises
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _source_digest(module: str) -> str:

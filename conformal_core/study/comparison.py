@@ -14,9 +14,14 @@ from conformal_core.plugin.settings import no_effect
 from conformal_core.progress_bar import progress
 from conformal_core.study import workers
 from conformal_core.study.cache import fingerprint, open_cache
+from conformal_core.study.curves import meetings
+from conformal_core.study.grids import in_words
+from conformal_core.study.overall import overall
 from conformal_core.study.plan import Plan, read_plan
 from conformal_core.study.runs import Row
-from conformal_core.study.summary import Table, plain, summarize, tables
+from conformal_core.study.summary import plain, summarize
+from conformal_core.study.tables import Table, tables
+from conformal_core.study.typesetting import as_latex, as_markdown
 from conformal_core.types import ConformalError, counted
 
 FORMATS = (".csv", ".json", ".md", ".tex")
@@ -46,28 +51,43 @@ class Comparison:
 
         "differences" holds paired differences from the baseline, and "exceeds" names each error
         rate that is clearly above its guarantee. "counts" and "paired_counts" have the number of
-        runs behind each estimate.
+        runs behind each estimate, and "sds" the standard deviations over seeds.
         """
-        return summarize(self._runs, self._plan.baseline)
+        return summarize(self._runs, self._plan)
+
+    @property
+    def overall(self) -> list[Row]:
+        """One row for each group of scenarios and method, with its "figures" and mean "ranks"."""
+        return overall(self.summary, self._plan)
+
+    @property
+    def meetings(self) -> list[Row]:
+        """For sweeps: each method's figure on the curve's y axis, at equal values of its x."""
+        return meetings(self.summary, self._plan)
 
     @property
     def failures(self) -> list[str]:
         """One sentence for each method that failed on a scenario."""
-        causes = {(r["method"], r["scenario"]): r["failure"] for r in self._runs if "failure" in r}
+        causes: dict[tuple[str, str], list[str]] = {}
+        for run in self._runs:
+            if "failure" in run:
+                causes.setdefault((run["method"], run["scenario"]), []).append(run["failure"])
+        seeds = counted(len(self._plan.seeds), "seed")
         return [
-            f'"{method}" failed on "{scenario}": {why}'
-            for (method, scenario), why in causes.items()
+            f'"{method}" failed on "{scenario}" for {len(own)} of {seeds}: {own[-1]}'
+            for (method, scenario), own in causes.items()
         ]
 
     def tables(self) -> list[Table]:
-        """The summary as text: the means, then the paired differences if there is a baseline."""
-        return tables(self.summary, self._plan)
+        """As text: the means, and then any paired differences, meetings of curves and ranks."""
+        return tables(self.summary, self.failures, self._plan)
 
     def document(self) -> dict[str, Any]:
         """Everything, as plain data for JSON."""
-        rows = [plain(row) for row in self.summary]
         return {
-            "summary": rows,
+            "summary": plain(self.summary),
+            "overall": self.overall,
+            "meetings": self.meetings,
             "failures": self.failures,
             "reused": self.reused,
             "runs": self.rows,
@@ -81,7 +101,7 @@ class Comparison:
         elif suffix == ".json":
             text = json.dumps(self.document(), indent=2)
         else:
-            render = writing.as_markdown if suffix == ".md" else writing.as_latex
+            render = as_markdown if suffix == ".md" else as_latex
             text = "\n".join(render(table.cells, table.caption) for table in self.tables())
         writing.write(Path(path), text)
 
@@ -93,11 +113,13 @@ class Comparison:
     def plot(self, path: str | Path | None = None) -> Any:
         """A matplotlib figure, also saved to any `path`.
 
-        It has capital paths and delays for streams, or ambiguity against cost for tracks.
+        It has the curves of any sweeps. Otherwise it has capital paths and delays for streams,
+        ambiguity against cost for tracks, or each metric and its ranks for many or real series.
         """
-        from conformal_core.plots.study import draw_study
+        from conformal_core.study.plots import draw_study
 
-        return draw_study([run for run in self._runs if "failure" not in run], self.summary, path)
+        runs = [run for run in self._runs if "failure" not in run]
+        return draw_study(runs, self.summary, self._plan, path)
 
     def __repr__(self) -> str:
         names = "scenario", "method", "seed"
@@ -119,6 +141,7 @@ def compare(
     scheduler: str | None = None,
     cache: str | Path | None = None,
     quick: bool = False,
+    data: str | Path | None = None,
 ) -> Comparison:
     """Run every method on every scenario and seed.
 
@@ -128,37 +151,45 @@ def compare(
         scheduler: the address of a dask.distributed scheduler to use instead.
         cache: a folder that keeps finished runs, so that an interrupted study resumes.
         quick: use `quick_seeds`, and skip the methods that are marked slow.
+        data: the folder in which its files are, if not its own.
     """
     import joblib
 
     if jobs and scheduler:
         raise no_effect("jobs", "A scheduler's own workers do the runs.")
-    plan = study if isinstance(study, Plan) else read_plan(study, quick)
+    plan = study if isinstance(study, Plan) else read_plan(study, quick, data)
     jobs = jobs or joblib.cpu_count()
-    keys = [fingerprint(cell) for cell in plan.cells]
+    work = plan.jobs
     with open_cache(None if cache is None else Path(cache)) as kept:
+        pairs = zip(work, plan.cells, strict=True)
+        keys = ["" if cache is None else fingerprint(job, cell.data) for job, cell in pairs]
         found = [kept.get(key) for key in keys]
         missing = [[seed for seed in plan.seeds if seed not in rows] for rows in found]
-        size = plan.batch or min(max(sum(map(len, missing)) // (16 * jobs), 1), 25)
+        size = plan.batch or min(max(sum(map(len, missing)) // (16 * jobs), 1), 50)
         batches = [
             (cell, seeds[first : first + size])
             for cell, seeds in enumerate(missing)
             for first in range(0, len(seeds), size)
         ]
-        tasks = [(plan.cells[n].scenario, plan.cells[n].settings, seeds) for n, seeds in batches]
+        tasks = [(work[cell], seeds) for cell, seeds in batches]
         finished = (
             workers.on_cluster(tasks, scheduler) if scheduler else workers.on_cores(tasks, jobs)
         )
         for number, rows in progress(finished, len(tasks), "Running") if tasks else ():
             cell, seeds = batches[number]
             found[cell] |= (fresh := dict(zip(seeds, rows, strict=True)))
-            kept.put(keys[cell], fresh)
+            if cache is not None:
+                kept.put(keys[cell], fresh)
     runs = [
-        {"scenario": cell.scenario_name, "method": cell.method_name, "seed": seed}
-        | {f"grid:{key}": value for key, value in cell.grid.items()}
+        {"scenario": case.name, "method": method.name, "seed": seed}
+        | ({"group": case.group} if case.group else {})
+        | {f"grid:{key}": _as_cell(x) for key, x in (method.point | case.grid).items()}
         | rows[seed]
-        | {"_grid": cell.grid}
-        for cell, rows in zip(plan.cells, found, strict=True)
+        for (case, method, _), rows in zip(plan.cells, found, strict=True)
         for seed in plan.seeds
     ]
     return Comparison(plan, runs, len(runs) - sum(map(len, missing)))
+
+
+def _as_cell(value: Any) -> Any:
+    return value if isinstance(value, int | float) else in_words(value)

@@ -1,15 +1,10 @@
-"""Yardsticks and intervals."""
+"""Figures over seeds, with their 95% intervals."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-
-from conformal_core.data.batch import Tracks
-from conformal_core.data.inputs import as_floats
-from conformal_core.plugin import specs
-from conformal_core.plugin.parameters import as_number
 
 
 class Estimate(NamedTuple):
@@ -19,7 +14,7 @@ class Estimate(NamedTuple):
     margin: float | None
 
 
-def estimate(values: Sequence[float], confidence: float = 0.95) -> Estimate:
+def of_mean(values: Sequence[float], confidence: float = 0.95) -> Estimate:
     from scipy.special import stdtrit
 
     if len(values) < 2:
@@ -30,18 +25,25 @@ def estimate(values: Sequence[float], confidence: float = 0.95) -> Estimate:
     )
 
 
-def likelihood_ratio_benchmark(
-    values: Any, before: specs.Spec, after: specs.Spec, change: int
-) -> float:
-    """The changepoint paper's benchmark, in log10, for a change after `change` observations.
+def of_median(values: Sequence[float]) -> Estimate:
+    """The interval is between two order statistics."""
+    ordered, outside = np.sort(values), math.floor(len(values) / 2 - 0.98 * len(values) ** 0.5)
+    margin = float(ordered[-outside] - ordered[outside - 1]) / 2 if outside > 0 else None
+    return Estimate(float(np.median(ordered)), margin)
 
-    It is the likelihood of the true change over that of the nearest exchangeable law, the blend
-    of the two densities. It bounds a martingale's mean log capital, not each path.
-    """
-    floats = as_floats(values)
-    change = as_number("change", change, whole=True, above=0, below=len(floats))
-    laws = specs.resolve(before, "likelihood"), specs.resolve(after, "likelihood")
-    first, second = Tracks(floats, None, laws).log_densities
-    share = change / len(floats)
-    blend = np.logaddexp(math.log(share) + first, math.log1p(-share) + second)
-    return float(first[:change].sum() + second[change:].sum() - blend.sum()) / math.log(10)
+
+def of_ratio(pairs: Sequence[Sequence[float]]) -> Estimate | None:
+    """The sum of the totals over that of the events, with an interval by the delta method."""
+    totals, events = np.transpose(pairs)
+    if not events.any():
+        return None
+    ratio = float(totals.sum() / events.sum())
+    return Estimate(ratio, of_mean((totals - ratio * events) / events.mean()).margin)
+
+
+def lower_bound(pairs: Sequence[Sequence[float]]) -> Estimate:
+    """For a ratio with no event at all, by the rule of three."""
+    return Estimate(sum(total for total, _ in pairs) / 3, None)
+
+
+AVERAGES = {"mean": of_mean, "median": of_median}

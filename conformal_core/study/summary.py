@@ -1,143 +1,121 @@
-"""Means over seeds, paired differences, and the tables that show them."""
+"""For each scenario and method: figures over seeds, and paired differences from the baseline."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from conformal_core.study.estimates import Estimate, estimate
+import numpy as np
+
+from conformal_core.study import estimates
+from conformal_core.study.estimates import AVERAGES, Estimate
+from conformal_core.study.figures import WORST, Figures, family_of
 from conformal_core.study.plan import Plan
-from conformal_core.study.runs import STREAM_METRICS, TRACK_METRICS, Row
-from conformal_core.study.scenarios import StreamFile, TrackFile
+from conformal_core.study.runs import Row
 
-ORDER = list(dict.fromkeys([*STREAM_METRICS[:-1], *TRACK_METRICS]))
-USUAL = [metric for metric in ORDER if metric not in ("benchmark", "overall_error", "sprt_error")]
-RATES = ("missed", "false_alarm", "error", "overall_error", "sprt_error", "multi_label", "empty")
 SURE = 0.999  # how certain an excess over a guarantee must be to be flagged
-WHAT_VARIES = {
-    StreamFile: "For a file, seeds vary only the random tie-breaks, and not the data.",
-    TrackFile: "For a file of tracks, seeds vary only their order and the random draws.",
-}
+Runs = dict[int, Row]  # those that did not fail, by seed
 
 
-class Table(NamedTuple):
-    caption: str
-    cells: list[list[str]]
-
-
-def summarize(runs: list[Row], baseline: str | None) -> list[Row]:
-    groups: dict[tuple[str, str], dict[int, Row]] = {}
+def summarize(runs: list[Row], plan: Plan) -> list[Row]:
+    """A row for each cell in which any run succeeded."""
+    cells: dict[tuple[str, str], Runs] = {}
     for run in runs:
         if "failure" not in run:
-            groups.setdefault((run["scenario"], run["method"]), {})[run["seed"]] = run
+            cells.setdefault((run["scenario"], run["method"]), {})[run["seed"]] = run
     rows = []
-    for (scenario, method), own in groups.items():
-        first = next(iter(own.values()))
-        names = {name: 0 for run in own.values() for name in run if _family(name) in ORDER}
-        values = {name: [run[name] for run in own.values() if name in run] for name in names}
-        others = groups.get((scenario, str(baseline)), {}) if method != baseline else {}
-        pairs = [(run, others[seed]) for seed, run in own.items() if seed in others]
-        gaps = {
-            name: [a[name] - b[name] for a, b in pairs if name in a and name in b] for name in names
-        }
-        rows.append(
-            {"scenario": scenario, "method": method, "runs": len(own)}
-            | {name: estimate(listed) for name, listed in values.items()}
-            | {
-                "counts": {name: len(listed) for name, listed in values.items()},
-                "paired_counts": {name: len(listed) for name, listed in gaps.items() if listed},
-                "differences": {name: estimate(listed) for name, listed in gaps.items() if listed},
-                "exceeds": [
-                    n for n, bound in first["_bounds"].items() if _exceeds(n, values, bound)
-                ],
-                "settings": first["_settings"],
-                "_grid": first["_grid"],
-            }
-        )
+    for case, method, _ in plan.cells:
+        if own := cells.get((case.name, method.name)):
+            is_other = method.name != plan.baseline
+            baseline = cells.get((case.name, str(plan.baseline)), {}) if is_other else {}
+            row: Row = {"scenario": case.name, "method": method.name, "runs": len(own)}
+            row |= _figures(own, plan.figures) | _differences(own, baseline, plan.figures)
+            row["settings"] = next(iter(own.values()))["_settings"]
+            rows.append(row | {"_grid": case.grid, "_group": case.group, "_curve": method.curve})
     return rows
 
 
-def _exceeds(name: str, values: dict[str, list[float]], bound: float) -> bool:
+def _columns(runs: Runs, figures: Figures) -> list[str]:
+    """In the order of the metrics, and then of the labels."""
+    names = {name: 0 for run in runs.values() for name in run if family_of(name) in figures.metrics}
+    order = list(figures.metrics)
+    return sorted(names, key=lambda name: (order.index(family_of(name)), len(name), name))
+
+
+def _figures(runs: Runs, figures: Figures) -> Row:
+    values = {
+        name: [run[name] for run in runs.values() if name in run]
+        for name in _columns(runs, figures)
+    }
+    ratios: dict[str, list[Any]] = {}
+    for run in runs.values():
+        for name, pair in run.get("_ratios", {}).items():
+            ratios.setdefault(name, []).append(pair)
+    found, bounded = dict[str, Estimate](), []
+    for name, listed in values.items():
+        if name not in ratios:
+            found[name] = AVERAGES[figures.of(name).average](listed)
+        elif ratio := estimates.of_ratio(ratios[name]):
+            found[name] = ratio
+        else:
+            found[name] = estimates.lower_bound(ratios[name])
+            bounded.append(name)
+    bounds = {name: x for run in runs.values() for name, x in run.get("_bounds", {}).items()}
+    exceeds = [name for name, bound in bounds.items() if _exceeds(name, values.get(name), bound)]
+    for column in figures.printed:
+        by_label = [name for name in found if name.startswith(f"{family_of(column)}:")]
+        if column.endswith(f":{WORST}") and column not in found and by_label:
+            worst = max(by_label, key=lambda name: found[name].mean)
+            found[column], values[column] = found[worst], values[worst]
+            exceeds += [column] * (worst in exceeds)
+    return {
+        **found,
+        "counts": {name: len(listed) for name, listed in values.items()},
+        "sds": {name: float(np.std(x, ddof=1)) for name, x in values.items() if len(x) > 1},
+        "lower_bounds": bounded,
+        "exceeds": exceeds,
+        "_ratios": ratios,
+    }
+
+
+def _differences(runs: Runs, baseline: Runs, figures: Figures) -> Row:
+    pairs = [(run, baseline[seed]) for seed, run in runs.items() if seed in baseline]
+    gaps = {
+        name: [a[name] - b[name] for a, b in pairs if name in a and name in b]
+        for name in _columns(runs, figures)
+        if not figures.of(name).is_censored
+    }
+    gaps = {name: listed for name, listed in gaps.items() if listed}
+    return {
+        "differences": {name: AVERAGES[figures.of(name).average](x) for name, x in gaps.items()},
+        "paired_counts": {name: len(listed) for name, listed in gaps.items()},
+    }
+
+
+def _exceeds(name: str, values: list[float] | None, bound: float) -> bool:
     from scipy.special import bdtrc
 
-    listed = values.get(name, [])
+    if not values:
+        return False
     if name == "false_alarm":
-        return bool(bdtrc(sum(listed) - 1, len(listed), min(bound, 1)) < 1 - SURE)
-    mean, margin = estimate(listed or [0], 2 * SURE - 1)
+        return bool(bdtrc(sum(values) - 1, len(values), min(bound, 1)) < 1 - SURE)
+    mean, margin = estimates.of_mean(values, 2 * SURE - 1)
     return margin is not None and mean - margin > bound
 
 
+def printed_columns(summary: list[Row], figures: Figures) -> list[str]:
+    """A metric with figures by label alone stands for all of those."""
+    present = dict.fromkeys(name for row in summary for name in row["counts"])
+    columns: list[str] = []
+    for name in figures.printed:
+        by_label = [one for one in present if one.startswith(f"{name}:") and WORST not in one]
+        columns += [name] if name in present else by_label
+    return list(dict.fromkeys(columns))
+
+
 def plain(value: Any) -> Any:
+    """As data for JSON."""
     if isinstance(value, Estimate):
         return value._asdict()
+    if isinstance(value, list):
+        return [plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items() if key != "_grid"}
+        return {key: plain(item) for key, item in value.items() if not str(key).startswith("_")}
     return value
-
-
-def tables(summary: list[Row], plan: Plan) -> list[Table]:
-    present = dict.fromkeys(name for row in summary for name in row)
-    names = [
-        name for family in plan.metrics or USUAL for name in present if _family(name) == family
-    ]
-    header = ["scenario", "method", *map(_heading, names)]
-    published = {(row["scenario"], row["method"]): row for row in plan.published}
-    means, differences = [header], [header]
-    for row in summary:
-        paper = published.get((row["scenario"], row["method"]), {})
-        cells = [
-            _cell(name, row.get(name))
-            + _count(row["counts"].get(name), plan)
-            + (f" [{paper[name] * _unit(name):g}]" if name in paper else "")
-            + " !" * (name in row["exceeds"])
-            for name in names
-        ]
-        means.append([row["scenario"], row["method"] + " !" * bool(row["exceeds"]), *cells])
-        if row["differences"]:
-            cells = [
-                _cell(name, row["differences"].get(name), "+")
-                + _count(row["paired_counts"].get(name), plan)
-                for name in names
-            ]
-            differences.append([row["scenario"], row["method"], *cells])
-    notes = [
-        plan.title and f"{plan.title}.",
-        f"Means over {len(plan.seeds)} seeds, with 95% intervals." * (len(plan.seeds) > 1),
-    ]
-    kinds = {type(cell.scenario) for cell in plan.cells if len(plan.seeds) > 1}
-    notes += [text for kind, text in WHAT_VARIES.items() if kind in kinds]
-    is_short = any("(n = " in cell for line in means[1:] for cell in line[2:])
-    notes += ["n counts the runs behind a figure, where some failed or have none."] * is_short
-    notes += ["Published figures are in brackets."] * bool(published)
-    notes += ["A miss counts as the rest of the stream."] * ("delay" in names)
-    notes += ["! marks errors that exceed the guarantee."] * any(row["exceeds"] for row in summary)
-    made = [Table(" ".join(filter(None, [*notes, plan.note])), means)]
-    return made + [Table(f'Paired differences from "{plan.baseline}".', differences)] * (
-        len(differences) > 1
-    )
-
-
-def _count(runs: int | None, plan: Plan) -> str:
-    return f" (n = {runs})" if runs and runs < len(plan.seeds) else ""
-
-
-def _family(name: str) -> str:
-    return name.partition(":")[0]
-
-
-def _unit(name: str) -> int:
-    return 100 if _family(name) in RATES else 1000 if name == "seconds" else 1
-
-
-def _heading(name: str) -> str:
-    family, _, label = name.partition(":")
-    words = family.replace("multi_", "multi-").replace("sprt", "SPRT").replace("_", " ")
-    return "ms" if name == "seconds" else f"{words} {label}".strip() + " %" * (family in RATES)
-
-
-def _cell(name: str, found: Estimate | None, sign: str = "") -> str:
-    if found is None:
-        return "-"
-    mean, margin = found.mean * _unit(name), (found.margin or 0) * _unit(name)
-    digits = min(max(1 - math.floor(math.log10(margin or abs(mean) or 10)), 0), 2)
-    return f"{mean:{sign}.{digits}f}" + f" ± {margin:.{digits}f}" * (
-        margin > 0 and name != "seconds"
-    )

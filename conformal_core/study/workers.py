@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
-from typing import Any
 
-from conformal_core.study.runs import Row, run_batch
+from conformal_core.study.runs import Job, Row, run_batch
 from conformal_core.types import ConformalError
 
-Task = tuple[Any, Row, list[int]]  # the arguments of `run_batch`
+Task = tuple[Job, list[int]]  # the arguments of `run_batch`
 Finished = Iterator[tuple[int, list[Row]]]  # each task's number and rows, in any order
 
 
@@ -67,4 +66,4 @@ def _numbered(number: int, task: Task) -> tuple[int, list[Row]]:
 
 
 def _failed(task: Task, cause: str) -> list[Row]:
-    return [{"failure": cause} for _ in task[2]]
+    return [{"failure": cause} for _ in task[1]]

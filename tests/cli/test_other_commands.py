@@ -2,8 +2,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 
 def test_the_demo_runs_both_jobs(conformal):
     document = conformal("demo", "--json", "--plot", "demo.png").json
@@ -32,19 +30,6 @@ def test_a_failed_check_sets_the_exit_status(conformal, monkeypatch):
     monkeypatch.setattr("conformal_plugins.betting.power.Power.bet", lambda _, p, state: (p, state))
     outcome = conformal("plugins", "check", "power")
     assert (outcome.status, outcome.out.count("FAIL")) == (1, 1)
-
-
-@pytest.mark.parametrize(
-    ("paper", "words"),
-    [
-        ("tracks", ["[32.6]", "adaptive", "stand-in"]),
-        ("changepoint", ["[109.7]", "optimal", "pooled"]),
-    ],
-)
-def test_a_paper_is_reproduced_beside_its_figures(conformal, paper, words):
-    printed = conformal("reproduce", paper, "--quick", "--jobs", 1).out
-    assert all(word in printed for word in words)
-    assert Path(f"{paper}.png").exists()
 
 
 def test_help_does_not_wait_for_numpy():

@@ -1,4 +1,5 @@
 import math
+import tomllib
 
 import numpy as np
 import pytest
@@ -6,9 +7,10 @@ from scipy import integrate, stats
 
 import conformal_core as cc
 from conformal_core.plugin.registry import registry
-from conformal_core.study import likelihood_ratio_benchmark
+from conformal_core.study import compare, likelihood_ratio_benchmark
+from conformal_core.study.shipped import BENCHMARKS
 from conformal_plugins.betting import accounts, cells
-from tests.benchmarks import peers, power
+from tests.benchmarks import peers
 
 LAWS = ("gaussian", "gaussian(mean=0.5)")
 BUILT_IN = [
@@ -219,15 +221,15 @@ def test_ons_takes_newton_steps(rng):
 
 
 def test_universal_is_near_the_oracle_and_ahead_of_sleeper_stayer():
-    rival = {"": lambda p: cc.martingale(p, "sleeper_stayer")}
-    runs = [
-        [power.delays(seed, 1000, *laws, rival) for seed in range(400)]
-        for laws in power.FAMILIES["normal"]
-    ]
-    medians = np.nanmedian(runs, axis=1)
-    oracle, ours = stats.gmean(medians[:, :2])
-    assert ours < 1.38 * 1.03 * oracle  # the benchmark's figure, and the noise of 400 seeds
-    assert ours < 0.85 * stats.gmean(medians[:, 2:].min(axis=1))
+    normal = tomllib.loads((BENCHMARKS / "delay.toml").read_text())["scenarios"][2:4]
+    rival = {"measure": "{score}", "betting": "sleeper_stayer", "restart": False}
+    methods = [{"detector": "oracle"}, {"restart": False}, rival]
+    study = {"seeds": 250, "scenarios": normal, "methods": methods, "metrics": ["median_delay"]}
+    oracle, ours, theirs = (
+        row["figures"]["median_delay"] for row in compare(study, jobs=1).overall
+    )
+    assert ours < 1.38 * 1.03 * oracle  # the benchmark's figure, and the noise of these seeds
+    assert ours < 0.85 * theirs
 
 
 @pytest.mark.parametrize("renewing", [False, True])

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import conformal_core as cc
-from tests.benchmarks import series
-from tests.data import autoregression, real
+from conformal_plugins.scenarios.pattern import FAMILIES, Pattern
+from tests.data import autoregression, benchmark, figures, real
 
 
 def kinds(values, **options):
@@ -24,12 +24,13 @@ def cycle(rng, period, rows, amplitude=5):
     return rng.normal(amplitude * np.sin(2 * np.pi * np.arange(rows) / period))
 
 
-@pytest.mark.parametrize("name", series.FAMILIES)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_each_family_of_pattern_is_quiet_until_its_step(name):
-    runs = [changes(series.with_step(name, seed), seed=seed) for seed in range(1000, 1012)]
-    false_alarms, found = np.mean([series.study_figures([a.index for a in run]) for run in runs], 0)
-    assert false_alarms <= {"Bursts": 1.5}.get(name, 0.34)
-    assert found >= (1 if series.FAMILIES[name].is_regular else 0.5)
+    metrics = {"false": "false_alarms(start=750)", "found": "found(within=300)"}
+    means = figures({"scenario": "pattern", "family": name}, 40, metrics)
+    is_regular = name in list(FAMILIES)[8:14]  # the cycles and the slope
+    assert means["false"] <= {"bursts": 1.5}.get(name, 0.34)
+    assert means["found"] >= (1 if is_regular else 0.5)
 
 
 def test_dependent_data_that_is_skewed_or_binary_stays_quiet_and_shows_a_shift(rng):
@@ -46,14 +47,11 @@ def test_steps_at_even_intervals_are_no_cycle(rng):
 
 def test_the_benchmark_of_real_series_holds():
     real("nab")
-    files = list(series.nab_files())
-    for options, hits, outside in ({}, 23, 15), ({"spikes": True}, 45, 50):
-        runs = [([a.index for a in changes(d["value"], **options)], w, len(d)) for _, d, w in files]
-        found = series.nab_summary([series.nab_figures(*run) for run in runs])
-        assert found[0] >= hits and found[1] <= outside
-    for name, values, marked in series.tcpd_series():
-        if least := {"well_log": 0.8, "run_log": 0.9}.get(name):
-            assert series.f1([alarm.change for alarm in changes(values)], marked) >= least
+    plain, with_spikes = (row["figures"] for row in benchmark("nab", [0, 1]).overall)
+    assert plain["windows_hit"] >= 23 and plain["alarms_outside"] <= 15
+    assert with_spikes["windows_hit"] >= 45 and with_spikes["alarms_outside"] <= 50
+    f1 = {row["scenario"]: row["f1"].mean for row in benchmark("tcpd", [2]).summary}
+    assert f1["well_log"] >= 0.8 and f1["run_log"] >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -234,13 +232,16 @@ def test_small_steps_are_reported_once_they_add_up(rng, amplitude):
 
 @settings(max_examples=25)
 @given(
-    st.sampled_from(list(series.FAMILIES)),
+    st.sampled_from(list(FAMILIES)),
     st.integers(0, 5),
     st.lists(st.integers(0, 2500), min_size=1, max_size=4),
     st.sampled_from([{}, {"spikes": True, "min_change": 1.0}, {"memory": 500}]),
 )
 def test_any_saves_between_chunks_give_the_whole_run(tmp_path_factory, name, seed, cuts, options):
-    values, path = series.with_step(name, seed)[2200:4700], tmp_path_factory.mktemp("s") / "state"
+    values, path = (
+        Pattern(name).draw(np.random.default_rng(seed)).values[2200:4700],
+        tmp_path_factory.mktemp("s") / "state",
+    )
     times = np.datetime64("2024-01-01T00") + np.arange(2500) + 7 * (np.arange(2500) > 900)
     whole, monitor, traces = (
         cc.Monitor(**options).run(values, times=times),

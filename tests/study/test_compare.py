@@ -121,7 +121,7 @@ def test_an_interrupted_study_resumes(study, tmp_path, monkeypatch):
         patch.setattr(workers, "run_batch", interrupted)
         compare(study, jobs=1, cache=tmp_path)
     resumed = compare(study, jobs=1, cache=tmp_path)
-    assert resumed.reused == sum(len(seeds) for _, _, seeds in calls) > 0
+    assert resumed.reused == sum(len(seeds) for _, seeds in calls) > 0
     assert timeless(resumed) == timeless(compare(study, jobs=1))
 
 

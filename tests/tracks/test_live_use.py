@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import conformal_core as cc
-from tests.benchmarks import live
-from tests.data import RATIOS, STAND_IN, stand_in
+from tests.data import RATIOS, STAND_IN, figures, offset_laws, offset_tracks, stand_in
 
 README = {"bird": "gaussian(-1)", "drone": "gaussian(1)"}
 
@@ -15,8 +14,9 @@ def birds(rng, count, length=10):
     return rng.normal(np.where(labels == "bird", -1, 1)[:, None], size=(count, length)), labels
 
 
-def mean_of(use, seeds, *arguments):
-    return np.mean([use(seed, *arguments) for seed in range(seeds)], axis=0)
+def in_use(seeds, early=True, **keys):
+    scenario = {"scenario": "offset_tracks"} | keys
+    return figures(scenario, seeds, ["error:worst", "drifts"], early=early)
 
 
 def test_pooled_training_calibrates_on_rare_classes_too(rng):
@@ -32,45 +32,50 @@ def test_pooled_training_calibrates_on_rare_classes_too(rng):
     assert 0.02 < np.mean(errors) < 0.06
 
 
-def test_tracks_that_open_together_are_not_judged_by_the_short_ones():
-    assert mean_of(live.opening_together, 3, 2, 400).max() < 0.055
+@pytest.mark.parametrize("skip", [0, 400])
+def test_tracks_that_open_together_are_not_judged_by_the_short_ones(skip):
+    keys = {"length": 5, "offset": 0, "ragged": True, "live": 400}
+    assert in_use(4, tracks=400 + skip, skip=skip, **keys)["error:worst"] < 0.055
 
 
 def test_tracks_that_are_cut_off_once_decided():
-    assert 0.03 < mean_of(live.cut_off, 4, 2).mean() < 0.052
+    assert 0.03 < in_use(4, live=1, cut_off=True)["overall_error"] < 0.052
 
 
 def test_a_few_audits_keep_the_unflagged_classes_error():
-    errors = mean_of(live.selective, 10, 2, True, 800)
-    assert errors[0] < 0.06 and errors[1] < 0.03
+    found = in_use(10, tracks=800, flagged=0, labelled=0.05)
+    assert found["error:1"] < 0.06 and found["error:0"] < 0.03
+
+
+DRIFT = {"tracks": 3000, "change": 1500, "shift": 0.3}
 
 
 @pytest.mark.parametrize(("classes", "early"), [(2, True), (2, False), (4, True)])
 def test_it_recovers_from_drift_and_says_so_once(classes, early):
-    *errors, alarms = mean_of(live.drift, 16, classes, None, early)
-    assert max(errors) < 0.06 and 100 * alarms == pytest.approx(1, abs=0.07)
+    found = in_use(16, early, classes=classes, skip=1750, **DRIFT)
+    assert found["error:worst"] < 0.06 and found["drifts"] == pytest.approx(1, abs=0.07)
 
 
 def test_it_recovers_from_drift_that_selective_labels_hide():
-    *errors, alarms = mean_of(live.drift, 4, 2, 0.05)
-    assert max(errors) < 0.06 and 100 * alarms == pytest.approx(1)
+    found = in_use(4, skip=2000, flagged=0, labelled=0.05, **DRIFT)
+    assert found["error:worst"] < 0.06 and found["drifts"] == 1
 
 
 def test_a_drift_too_slight_to_find_is_tracked(rng):
     errors = []
     for _ in range(20):
-        classifier = cc.TrackClassifier(live.laws(10))
-        classifier.run(*live.draw(rng, 3000, 10))
-        tracks, labels = live.draw(rng, 3000, 10, shift=-0.12)
-        errors.append(classifier.run(tracks, labels).errors[1000:][labels[1000:] == 9].mean())
+        classifier = cc.TrackClassifier(offset_laws(10))
+        classifier.run(*offset_tracks(rng, 3000, 10))
+        tracks, labels = offset_tracks(rng, 3000, 10, shift=0.12)
+        errors.append(classifier.run(tracks, labels).errors[1000:][labels[1000:] == 0].mean())
     assert np.mean(errors) < 0.068
 
 
 def test_errors_that_are_labelled_sooner_than_the_rest_are_no_drift(rng):
     for seed in range(3):
         (tracks, labels), classifier = (
-            live.draw(rng, 1500, 2),
-            cc.TrackClassifier(live.laws(2), seed=seed),
+            offset_tracks(rng, 1500, 2),
+            cc.TrackClassifier(offset_laws(2), seed=seed),
         )
         for number, track in enumerate(tracks):
             if labels[number] not in classifier.predict(number, track, early=True).labels:
@@ -207,7 +212,7 @@ def test_the_error_stays_near_epsilon_while_a_class_drifts_slowly():
         rng = np.random.default_rng(seed)
         labels = rng.integers(2, size=5000)
         means = labels * np.linspace(1, 0.1, 5000)
-        classifier = cc.TrackClassifier(live.laws(2), seed=seed)
+        classifier = cc.TrackClassifier(offset_laws(2), seed=seed)
         result = classifier.run(rng.normal(means[:, None], size=(5000, 8)), labels)
         errors.append(1 - result.sets[labels == 1, 1].mean())
     assert np.mean(errors) < 0.054
@@ -223,8 +228,8 @@ def test_a_gap_in_labels_is_a_caveat_unless_it_is_ordinary_at_the_audit_rate(rng
 
 
 def test_after_a_drift_only_the_tracks_since_are_calibrated_on(rng):
-    classifier = cc.TrackClassifier(live.laws(2))
-    classifier.run(*live.draw(rng, 1000, 2))
-    classifier.run(*live.draw(rng, 500, 2, shift=-0.6))
+    classifier = cc.TrackClassifier(offset_laws(2))
+    classifier.run(*offset_tracks(rng, 1000, 2))
+    classifier.run(*offset_tracks(rng, 500, 2, shift=0.6))
     numbers = classifier.saved()["calibration"]["numbers"]
     assert classifier.alarms and len(numbers) > 200 and min(numbers) > 950
