@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from conformal_core.compiled import helper
 from conformal_core.data.inputs import as_list
 from conformal_core.types import ConformalError, Ints, unknown
 
@@ -52,18 +53,56 @@ def without(table: Any, name: Any) -> Any:
 
 def factorize(items: Any, count: int, what: str) -> tuple[Ints, list[Any]]:
     """Each item's place among the distinct ones, and those, in the order in which they came."""
-    if (
-        library_of(items) == "polars"
-        and 0 < len(items) == count
-        and str(items.dtype).startswith(("String", "Categorical", "Enum"))
-    ):
-        items = items.cast(str)
-        distinct = items.unique(maintain_order=True)
-        places = items.replace_strict(distinct, np.arange(len(distinct)), return_dtype=int)
-        return places.to_numpy(), distinct.to_list()
+    if library_of(items) == "polars" and 0 < len(items) == count and _has_codes(items.dtype):
+        return _factorize_codes(items)
     listed = as_list(items, count, what)
     numbers = {item: number for number, item in enumerate(dict.fromkeys(listed))}
     return np.fromiter(map(numbers.__getitem__, listed), np.int64, count), list(numbers)
+
+
+def _has_codes(dtype: Any) -> bool:
+    return bool(dtype.is_integer()) or str(dtype).startswith(("String", "Categorical", "Enum"))
+
+
+def _factorize_codes(items: Any) -> tuple[Ints, list[Any]]:
+    """polars gives each category a small number, so only the distinct ones become objects."""
+    import polars as pl
+
+    coded = items
+    if items.dtype not in (pl.Categorical, pl.Enum):
+        coded = items.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+    codes = coded.to_physical().cast(pl.UInt32)
+    missing = (codes.max() or 0) + 1
+    places = np.array(codes.fill_null(missing).to_numpy(), np.int64)
+    firsts = np.empty(min(missing + 1, len(items)), np.int64)
+    distinct = _renumber(places, np.zeros(missing + 1, np.int64), firsts)
+    return places, items.gather(firsts[:distinct]).to_list()
+
+
+@helper
+def _renumber(codes: Ints, numbers: Ints, firsts: Ints) -> int:
+    distinct = 0
+    for row in range(len(codes)):
+        if not numbers[codes[row]]:
+            firsts[distinct] = row
+            distinct += 1
+            numbers[codes[row]] = distinct
+        codes[row] = numbers[codes[row]] - 1
+    return distinct
+
+
+def grouped(places: Ints, sizes: Ints) -> Ints:
+    """The rows of place 0 in their order, then those of place 1, and so on. `sizes` counts them."""
+    order = np.empty(len(places), np.int64)
+    _counting_sort(places, np.cumsum(sizes) - sizes, order)
+    return order
+
+
+@helper
+def _counting_sort(places: Ints, starts: Ints, order: Ints) -> None:
+    for row in range(len(places)):
+        order[starts[places[row]]] = row
+        starts[places[row]] += 1
 
 
 def make_frame(columns: Mapping[str, Any], library: str) -> Any:

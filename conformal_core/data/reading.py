@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conformal_core.compiled import helper
 from conformal_core.data import axes, frames, named
 from conformal_core.data.batch import Tracks, width_of
 from conformal_core.data.inputs import as_floats, as_list, as_tags
 from conformal_core.state.validation import floats, indices, require
-from conformal_core.types import Bools, ConformalError, Floats, unknown
+from conformal_core.types import Bools, ConformalError, Floats, Ints, unknown
 
 
 class Given(NamedTuple):
@@ -142,43 +143,61 @@ def _read_table(table: Any, names: list[Any], layout: Layout, skip_missing: bool
         raise ConformalError("The table has no column of measurements.")
     rows = len(table[ids])
     track_of, owners = frames.factorize(table[ids], rows, "ids")
-
-    def column(name: Any) -> Any:
-        return as_floats(table[name], lambda row: f'row {row}, column "{name}"', None, skip_missing)
-
-    values = [column(name) for name in features]
-    joined = values[0] if len(values) == 1 else np.column_stack(values)
-    is_kept = _is_whole(joined) if skip_missing else np.ones(rows, bool)
-    if None in owners:
-        is_orphan = track_of == owners.index(None)
+    values = _measurements(table, features, skip_missing)
+    is_kept = _is_whole(values) if skip_missing else np.ones(rows, bool)
+    orphans = owners.index(None) if None in owners else None
+    if orphans is not None:
+        is_orphan = track_of == orphans
         if not skip_missing:
             raise ConformalError(f'row {is_orphan.argmax()}, column "{ids}": the id is missing.')
         is_kept &= ~is_orphan
-    lengths = np.bincount(track_of[is_kept], minlength=len(owners))
-    present = np.flatnonzero(lengths).tolist()  # a track with only missing values is left out
+    kept = slice(None) if is_kept.all() else is_kept
+    lengths = np.bincount(track_of[kept], minlength=len(owners))
+    is_present = lengths > 0  # a track with only missing values is left out
+
+    def present(items: list[Any]) -> list[Any]:
+        return list(itertools.compress(items, is_present.tolist()))
 
     def one_each(role: Any, what: str) -> Any:
         if role is None:
             return None
         if not isinstance(role, str):
-            found = as_list(role, len(owners) - (None in owners), what)
-            found.insert(owners.index(None) if None in owners else len(found), None)
-            return [found[track] for track in present]
-        places, tags = frames.factorize(table[role], rows, what)
-        tags, given = [*tags, None], np.flatnonzero([tag is not None for tag in tags])
-        tagged = np.flatnonzero(np.isin(places, given) & (lengths[track_of] > 0))
-        own = np.full(len(owners), -1)
-        own[track_of[tagged[::-1]]] = places[tagged[::-1]]
-        for row in tagged[own[track_of[tagged]] != places[tagged]][:1]:
-            both = f"{tags[own[track_of[row]]]!r}, {tags[places[row]]!r}"
+            found = as_list(role, len(owners) - (orphans is not None), what)
+            return present(found if orphans is None else [*found[:orphans], None, *found[orphans:]])
+        tag_of, tags = frames.factorize(table[role], rows, what)
+        blank = tags.index(None) if None in tags else len(tags)
+        own = np.full(len(owners), blank)
+        if (row := _first_conflict(track_of, is_present, tag_of, blank, own)) >= 0:
+            both = f"{tags[own[track_of[row]]]!r}, {tags[tag_of[row]]!r}"
             raise ConformalError(f"track {owners[track_of[row]]!r} has two {what}: {both}.")
-        return [tags[place] for place in own[present].tolist()]
+        return np.fromiter([*tags, None], object)[own[is_present]].tolist()
 
-    order = np.flatnonzero(is_kept)[np.argsort(track_of[is_kept], kind="stable")]
-    tags = as_tags(one_each(groups, "groups"), len(present), "groups")
-    batch = Tracks(joined[order], np.concatenate([[0], np.cumsum(lengths[present])]), groups=tags)
-    truth = one_each(labels, "labels") or [None] * len(present)
-    return Given(batch, truth, [owners[n] for n in present], tuple(features), rows - len(order))
+    track_ids = present(owners)
+    tags = as_tags(one_each(groups, "groups"), len(track_ids), "groups")
+    truth = one_each(labels, "labels") or [None] * len(track_ids)
+    values = values[kept][frames.grouped(track_of[kept], lengths)]
+    batch = Tracks(values, np.concatenate([[0], np.cumsum(lengths[is_present])]), groups=tags)
+    return Given(batch, truth, track_ids, tuple(features), rows - len(values))
+
+
+def _measurements(table: Any, features: list[Any], allow_missing: bool) -> Floats:
+    def column(name: Any) -> Floats:
+        return as_floats(table[name], lambda n: f'row {n}, column "{name}"', None, allow_missing)
+
+    columns = [column(name) for name in features]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+@helper
+def _first_conflict(track_of: Ints, is_present: Bools, tag_of: Ints, blank: int, own: Ints) -> int:
+    """Give each track its first tag in `own`. Returns the first row with another, or -1."""
+    for row in range(len(track_of)):
+        track, tag = track_of[row], tag_of[row]
+        if tag != blank and tag != own[track] and is_present[track]:
+            if own[track] != blank:
+                return row
+            own[track] = tag
+    return -1
 
 
 def read_more(
