@@ -155,15 +155,18 @@ class TrackResult:
     def columns(self) -> dict[str, Any]:
         """The columns of `to_frame`, by name."""
         names = np.fromiter([*self.labels, None], object)
-        distinct, places = np.unique(self.sets, return_inverse=True, axis=0)
+        places = np.zeros(len(self), np.int64)
+        for byte in np.packbits(self.sets, axis=1).T:  # numbers sort far quicker than rows do
+            _, firsts, places = np.unique(256 * places + byte, True, True)
         sets = [
-            json.dumps([*names[:-1][kept]], ensure_ascii=False, default=str) for kept in distinct
+            json.dumps([*names[:-1][kept]], ensure_ascii=False, default=str)
+            for kept in self.sets[firsts]
         ]
         return {
             "track": list(range(len(self))) if self.ids is None else self.ids,
             "label": names[self.truth].tolist(),
-            "set": np.array(sets, object)[places.ravel()].tolist(),
-            "best": self.best,
+            "set": np.array(sets, object)[places].tolist(),
+            "best": names[self.best_index].tolist(),
             **{f"p_{label}": p for label, p in zip(self.labels, self.p_values.T, strict=True)},
             "confidence": self.confidence,
             "credibility": self.credibility,

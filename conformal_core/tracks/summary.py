@@ -3,6 +3,8 @@
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from conformal_core.data.batch import Tracks
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.plugin import specs
@@ -11,6 +13,8 @@ from conformal_core.types import Bools, Ints
 
 if TYPE_CHECKING:
     from conformal_core.tracks.results import TrackResult
+
+AT_ONCE = 2**16  # measurements, so that their running ratios stay in the cache
 
 
 class Rate(NamedTuple):
@@ -49,10 +53,13 @@ def wald_test(measure: NonconformityMeasure) -> Any:
 
 def sprt_errors(measure: NonconformityMeasure, tracks: Tracks, truth: Ints) -> Bools:
     """Where Wald's test alone decides wrongly."""
-    if not len(tracks):
-        return truth > 0
-    own = evidence_of(wald_test(measure), tracks).own(truth)
-    return (truth >= 0) & own.decided & (own.final > 0)
+    test, is_wrong = wald_test(measure), np.zeros(len(tracks), bool)
+    blocks = tracks.offsets[:-1] // AT_ONCE
+    for chosen in np.split(np.arange(len(tracks)), np.flatnonzero(np.diff(blocks)) + 1):
+        if len(chosen):
+            own = evidence_of(test, tracks.select(chosen)).own(truth[chosen])
+            is_wrong[chosen] = (own.truth >= 0) & own.decided & (own.final > 0)
+    return is_wrong
 
 
 def by_class(result: "TrackResult", start: int) -> dict[Any, ClassSummary]:
