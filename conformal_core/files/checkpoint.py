@@ -5,13 +5,12 @@ any moment, and then run again, leaves each row there once.
 """
 
 import contextlib
-import csv
-import io
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
+import polars as pl
 
 from conformal_core.files import writing
 from conformal_core.files.formats import COMPRESSED, PARQUET, WORKBOOKS
@@ -29,8 +28,8 @@ class Rows(NamedTuple):
     """For the output. The first column tells its rows apart."""
 
     columns: Mapping[str, Any]
-    edits: Mapping[str, Mapping[str, Any]] = {}  # for earlier rows, the cells that have changed
-    dropped: Collection[str] = ()
+    edits: Mapping[str, Any] = {}  # for earlier rows: the first column, and those that have changed
+    dropped: Sequence[str] = ()
 
 
 @attrs.define
@@ -43,14 +42,10 @@ class Checkpoint(Generic[S]):
     def write(self, rows: Rows) -> None:
         if self.output is None:
             return
-        first, *new = csv.reader(io.StringIO(writing.columns_as_csv(rows.columns)))
-        if writing.is_stream(self.output):
-            new = [first] * (not self.has_written) + new
-        else:
-            is_added = (self.state or self.has_written) and self.output.exists()
-            new = [first, *_merged(self.output, first, new, rows)] if is_added else [first, *new]
-        csv.writer(text := io.StringIO()).writerows(new)
-        writing.write(self.output, text.getvalue())
+        cells, is_stream = writing.as_cells(rows.columns), writing.is_stream(self.output)
+        if (self.state or self.has_written) and self.output.exists() and not is_stream:
+            cells = _merged(self.output, cells, rows)
+        writing.write(self.output, writing.csv_of(cells, not (is_stream and self.has_written)))
         self.has_written = True
 
     def save(self) -> None:
@@ -106,20 +101,22 @@ def _loaded(fresh: S, config: Settings, options: dict[str, Any], path: Path) -> 
     return saved
 
 
-def _merged(path: Path, header: list[str], new: list[list[str]], rows: Rows) -> list[list[str]]:
-    old = list(csv.reader(io.StringIO(path.read_text(encoding="utf-8-sig", errors="replace"))))
-    if old[:1] not in ([], [header]):
+def _merged(path: Path, new: pl.DataFrame, rows: Rows) -> pl.DataFrame:
+    if not (content := path.read_bytes()):
+        return new
+    try:
+        old = pl.read_csv(content, infer_schema=False, encoding="utf8-lossy")
+    except pl.exceptions.PolarsError:
+        old = pl.DataFrame()
+    if old.columns != new.columns:
         raise ConformalError(f"{path} is not this state's output, so rows cannot be added.")
-    dropped = set(map(writing.inert, rows.dropped))
-    old = [row for row in old[1:] if row and row[0] not in dropped]
-    places = {row[0]: place for place, row in enumerate(old)}
-    for key, cells in rows.edits.items():
-        for name, cell in cells.items() if (key := writing.inert(key)) in places else ():
-            old[places[key]][header.index(name)] = writing.inert(cell)
-    for row in new:
-        place = places.get(row[0], len(old))
-        old[place : place + 1] = [row]
-    return old
+    key = new.columns[0]
+    old = old.filter(pl.any_horizontal(pl.all().is_not_null()))
+    old = old.join(writing.as_cells({key: rows.dropped}), key, "anti", maintain_order="left")
+    for cells in writing.as_cells(rows.edits), new:
+        if len(cells):
+            old = old.update(cells.unique(key, keep="last"), key, include_nulls=True)
+    return pl.concat([old, new.join(old, key, "anti", maintain_order="left")])
 
 
 def half_line(source: str) -> dict[str, Any] | None:

@@ -184,7 +184,7 @@ def classify_file(
                 window.adopt_bookmark(delivery, rows)
             window.merge(delivery)
             result, news = window.answer(progress, given), window.news
-        edits = {name: {"label": label} for name, label in news.labels.items()}
+        edits = {"track": list(news.labels), "label": list(news.labels.values())}
         checkpoint.write(Rows(result.columns() if table else {}, edits, news.dropped))
         if picture:
             result.plot(picture)

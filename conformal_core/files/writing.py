@@ -1,14 +1,20 @@
 """Write results without harming an input, and keep users' text as text."""
 
-import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
 from conformal_core.state.atomic import replacing
 from conformal_core.types import ConformalError
+
+FORMULA = r"^([\s\x1c-\x1f]*[-+=@]|[\t\r])"
+SIGNED_NUMBER = r"^( \s*)?[-+=@][\d.]+$"
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
@@ -56,16 +62,35 @@ def printable(text: object) -> str:
 
 def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     names = dict.fromkeys(name for row in rows for name in row)
-    return columns_as_csv({name: [row.get(name) for row in rows] for name in names})
+    return csv_of(as_cells({name: [row.get(name) for row in rows] for name in names})).decode()
 
 
-def inert(cell: Any) -> Any:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    is_formula = isinstance(cell, str) and re.match(r"\s*[-+=@](?![\d.]+$)|[\t\r]", cell)
-    return f"'{cell}" if is_formula else cell
-
-
-def columns_as_csv(columns: Mapping[str, Any]) -> str:
-    cells = (c.tolist() if hasattr(c, "tolist") else map(inert, c) for c in columns.values())
-    csv.writer(buffer := io.StringIO()).writerows([map(inert, columns), *zip(*cells, strict=True)])
+def csv_of(cells: pl.DataFrame, has_header: bool = True) -> bytes:
+    cells.write_csv(buffer := io.BytesIO(), include_header=has_header, line_terminator="\r\n")
     return buffer.getvalue()
+
+
+def as_cells(columns: Mapping[str, Any]) -> pl.DataFrame:
+    """Lists, and arrays of numbers or flags, as the text that Python would print for each item."""
+    names = _texts(list(columns)).fill_null("")
+    return pl.DataFrame(
+        (_numbers(cells) if isinstance(cells, np.ndarray) else _texts(cells)).alias(name)
+        for name, cells in zip(names, columns.values(), strict=True)
+    )
+
+
+def _numbers(cells: NDArray[Any]) -> pl.Series:
+    if cells.dtype == bool:
+        return pl.Series(["False", "True"]).gather(cells.astype(np.uint32))
+    # polars has the same digits, but writes an exponent in another way.
+    rows = np.flatnonzero(~((abs(cells) >= 1e-4) & (abs(cells) < 1e15)) & (cells != 0))
+    odd = pl.Series([*map(str, cells[rows].tolist())], dtype=pl.String)
+    return pl.Series(cells).cast(pl.String).scatter(rows, odd)
+
+
+def _texts(cells: Sequence[Any]) -> pl.Series:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    texts = pl.Series([c if c is None else str(c) for c in cells], dtype=pl.String)
+    is_formula = texts.str.contains(FORMULA) & ~texts.str.contains(SIGNED_NUMBER)
+    rows = [row for row in is_formula.arg_true() if isinstance(cells[row], str)]
+    return texts.scatter(rows, "'" + texts.gather(rows)).replace("", None)

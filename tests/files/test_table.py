@@ -1,3 +1,4 @@
+import csv
 import io
 
 import numpy as np
@@ -178,3 +179,18 @@ def test_users_text_stays_text():
     )
     assert r"a\|\<b\>" in writing.as_markdown([["h"], ["a|<b>"]], "")
     assert writing.printable("a\x1b[2J\n") == r"a\x1b[2J\n"
+
+
+def test_an_output_has_the_text_that_pythons_own_writer_gives(rng):
+    floats = rng.normal(size=300) * 10.0 ** rng.integers(-20, 20, 300)
+    floats[:8] = 0.0, -0.0, 1.0, 1e-4, 1e16, np.nan, np.inf, 5e-324
+    columns = {
+        "float": floats,
+        "whole": np.arange(300) - 5,
+        "flag": floats > 0,
+        "mixed": [None, "", 'a "b"', "a,b", "a\nb", " é ", -1e-7, True, (1, 2), 3] * 30,
+    }
+    listed = (np.asarray(cells).tolist() for cells in list(columns.values())[:3])
+    rows = zip(*listed, columns["mixed"], strict=True)
+    csv.writer(expected := io.StringIO()).writerows([columns, *rows])
+    assert writing.csv_of(writing.as_cells(columns)).decode() == expected.getvalue()
