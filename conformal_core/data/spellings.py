@@ -1,11 +1,17 @@
 """Read times that came as text or as objects, so that they can be placed on an axis."""
 
-from typing import Any
+import functools
+import itertools
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conformal_core.data.times import Times
+
+if TYPE_CHECKING:
+    import polars as pl
 
 DAYS = [
     *(mark.join(("%Y", "%m", "%d")) for mark in "-/."),
@@ -28,49 +34,121 @@ CLOCKS = [
     " %I:%M:%S %p",
     " %I:%M %p",
 ]
-NUMBERS = "numbers"
-SAMPLE = 1024  # times by which a spelling is chosen
+NUMBERS, COMPACT = "numbers", "%Y%m%d"
+TRIED = 20  # first cells. If none of them is a time, there is no spelling
+SAMPLE = 1024  # latest times, by which a stream's spelling is chosen
+
+
+class Reading(NamedTuple):
+    instants: "pl.Series"  # null where a cell is no such time
+    spelling: str  # in full, with the clock of the last cells to be read
 
 
 def instants(times: Times, spelling: str | None = None) -> NDArray[Any] | None:
     """The times as datetime64, timedelta64 or numbers; None if they are none of those."""
     if times.values.dtype != object:
         return times.values
-    import polars as pl
-
-    spelling = spelling or spelling_of(times)
-    return None if spelling is None else _parsed(pl.Series(_texts(times)), spelling).to_numpy()
+    if (spelling := spelling or spelling_of(times)) is None:
+        return None
+    found = read(_texts(times), spelling).instants
+    return (found.cast(float) if spelling == NUMBERS else found).to_numpy()
 
 
 def spelling_of(times: Times) -> str | None:
-    """The format that reads these times. Of day-first and month-first, the one that jumps less."""
+    """The format that reads all the latest of these times."""
+    texts = _texts(times.select(slice(-SAMPLE, None))).drop_nulls()
+    for spelling in (one.spelling for one in best_readings(texts).values()):
+        if not read(texts, spelling).instants.has_nulls():
+            return spelling
+    return None
+
+
+def candidates(texts: "pl.Series") -> tuple[str, ...]:
+    """The spellings of the day that the first cells allow."""
+    if not len(first := texts.drop_nulls().head(TRIED)):
+        return ()
+    if first.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d$").all():
+        return (COMPACT,)
+    if first.str.contains(r"^[-+]?\d+([.,]\d+)?(e[-+]?\d+)?$").sum() * 2 > len(first):
+        return (NUMBERS,)
+    return _days_of(*_tidy(first.gather([0, len(first) // 2])))
+
+
+@functools.lru_cache(16)
+def _days_of(*texts: str) -> tuple[str, ...]:
     import polars as pl
 
-    sample = _texts(times.select(slice(-SAMPLE, None)))
-    texts = pl.Series(sample, dtype=pl.String).drop_nulls().str.strip_chars()
-    texts = texts.filter(texts != "")
-    if not len(texts):
-        return None
-    if not _parsed(texts, NUMBERS).null_count():
-        return NUMBERS
-    formats = [day + clock for day in DAYS for clock in CLOCKS]
-    tried = texts.head(1).to_frame("text")
-    first = tried.select(_parsed(pl.col("text"), one).alias(one) for one in formats)
-    readings = {one: _parsed(texts, one) for one in formats if first[one].item() is not None}
-    whole = {one: read for one, read in readings.items() if not read.null_count()}
-    return min(whole, key=lambda one: whole[one].cast(pl.Int64).diff().abs().sum(), default=None)
+    fitting = _fitting(pl.Series(texts), [day + clock for day in DAYS for clock in CLOCKS])
+    return tuple(day for day in DAYS if any(day + clock in fitting for clock in CLOCKS))
 
 
-def _texts(times: Times) -> list[str | None]:
-    return [None if time is None else str(time) for time in times.values.tolist()]
+def best_readings(texts: "pl.Series") -> dict[str, Reading]:
+    """By the spellings of the day that read the most cells. That which jumps least comes first."""
+    readings = {day: read(texts, day) for day in candidates(texts)}
+    fewest = min((one.instants.null_count() for one in readings.values()), default=0)
+    best = [day for day, one in readings.items() if one.instants.null_count() == fewest]
+    best.sort(key=lambda day: readings[day].instants.to_physical().diff().abs().sum())
+    return {day: readings[day] for day in best}
 
 
-def _parsed(texts: Any, spelling: str) -> Any:
-    bare = texts.cast(str).str.strip_chars()
+def read(texts: "pl.Series", spelling: str, likely: str | None = None) -> Reading:
+    """If `spelling` is only the day's, cells may differ in their clocks. `likely` is tried first."""
     if spelling == NUMBERS:
-        return bare.cast(float, strict=False)
-    read = bare.str.to_datetime(spelling, time_unit="us", strict=False)
-    return read.dt.replace_time_zone(None)
+        if (numbers := texts.cast(int, strict=False)).has_nulls():
+            numbers = texts.str.replace(",", ".", literal=True).cast(float, strict=False)
+        return Reading(numbers, spelling)
+    latest = likely if likely and likely.startswith(spelling) else spelling
+    found = _parsed(texts, latest)
+    if found.null_count() == texts.null_count():
+        return Reading(found, latest)
+    rest = (found.is_null() & texts.is_not_null()).arg_true()
+    left = _tidy(texts.gather(rest))
+    clocks = [""] if re.search("%[HIsTR]", spelling) else CLOCKS
+    formats = [spelling + clock for clock in clocks]
+    for whole in dict.fromkeys(_fitting(left.head(TRIED), formats) + formats):
+        if len(left) and not (is_left := (dates := _parsed(left, whole)).is_null()).all():
+            found, latest = found.scatter(rest, dates), whole
+            rest, left = rest.filter(is_left), left.filter(is_left)
+    return Reading(found, latest)
+
+
+def _texts(times: Times) -> "pl.Series":
+    import polars as pl
+
+    texts = [None if time is None else str(time).strip() or None for time in times.values.tolist()]
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _tidy(texts: "pl.Series") -> "pl.Series":
+    """Without a weekday, and with offsets and fractions as the formats have them."""
+    texts = texts.str.replace(r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? ", "")
+    texts = texts.str.replace(r"^(\w{3}) +(\d+) ([\d:]+(?: UTC)?) (\d{4})$", "$2 $1 $4 $3")  # ctime
+    texts = texts.str.replace(r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6")
+    texts = texts.str.replace(r"([-+]\d{4}) [A-Z]{3,4}$", "$1")
+    return texts.str.replace(r" ?(UTC|GMT)$", "Z").str.replace(r"(:\d\d),(\d+)", "${1}.${2}")
+
+
+def _fitting(texts: "pl.Series", formats: list[str]) -> list[str]:
+    """Those that read any of these few cells."""
+    fits = texts.to_frame("text").select(_dates(x).is_not_null().any().alias(x) for x in formats)
+    return list(itertools.compress(formats, fits.row(0)))
+
+
+def _parsed(texts: "pl.Series", whole: str) -> "pl.Series":
+    if not texts.str.contains(r":\d\d?\.").any():  # a fixed width is read several times as fast
+        whole = whole.replace(":%S%.f", ":%S")
+    return texts.to_frame("text").select(_dates(whole)).to_series()
+
+
+def _dates(whole: str) -> "pl.Expr":
+    import polars as pl
+
+    texts = pl.col("text")
+    if not re.search("%[YyFDGsc+]", whole):  # the year, or the whole day, goes without saying
+        known, parts = ("2000 ", "%Y ") if re.search("%[dej]", whole) else ("2000-01-01 ", "%F ")
+        texts, whole = known + texts, parts + whole
+    dates = texts.str.to_datetime(whole, time_unit="us", strict=False).dt.replace_time_zone(None)
+    return pl.when(dates.dt.year() >= 1000).then(dates)  # %Y also reads two digits
 
 
 def as_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
