@@ -92,7 +92,7 @@ def best_readings(texts: "pl.Series") -> dict[str, Reading]:
 
 
 def read(texts: "pl.Series", spelling: str, likely: str | None = None) -> Reading:
-    """If `spelling` is only the day's, cells may differ in their clocks. `likely` is tried first."""
+    """If `spelling` is only the day's, the clocks may differ. `likely` is tried first."""
     if spelling == NUMBERS:
         if (numbers := texts.cast(int, strict=False)).has_nulls():
             numbers = texts.str.replace(",", ".", literal=True).cast(float, strict=False)

@@ -144,6 +144,7 @@ def classify_file(
             show(answers)
         return answers
     rows, skipped, cut, remarks, has_keys = columns.read(file, reading, named, bool(saved))
+    given = files.as_tracks(rows)._replace(skipped=skipped)
     options: dict[str, Any] = {
         role.removesuffix(" 0"): fold(name) for role, name in columns.roles().items()
     }
@@ -153,20 +154,21 @@ def classify_file(
         labels = files.labels_in(rows if known is None else known)
         labels = files.by_value(earlier.labels) if earlier else labels
         fresh = _untrained(labels, columns, likelihoods, settings)
+        examples = given if known is None else files.as_tracks(known)
         if columns.llr and columns.positive is None:
-            files.check_direction(rows if known is None else known, labels)
+            files.check_direction(examples, labels)
         if known is not None and not earlier:  # nothing to fit, so all of these tracks calibrate
-            fresh.answer(files.as_tracks(known)._replace(ids=None))
+            fresh.answer(examples._replace(ids=None))
     else:
         options["train"] = hashlib.sha256(known.write_csv().encode()).hexdigest()[:16]
         options["model"] = [*map(describe, [*likelihoods, settings.get("measure")])]
         if not has_keys:  # so that they are not taken for the file's own rows
-            known = known.with_columns(track="training row " + pl.col("track"))
+            known = known.with_columns(track="training row " + pl.col("track").cast(pl.String))
         fresh = _trained(known.drop("time", strict=False), columns, likelihoods, settings, earlier)
     config = fresh.config.for_input(has_groups=bool(columns.group))
     with resumed(fresh, config, options, saved, table) as checkpoint:
         classifier, news = checkpoint.owner, News()
-        given = _checked(files.as_tracks(rows), classifier.labels)._replace(skipped=skipped)
+        _check_labels(given, classifier.labels)
         if saved is None:
             result = classifier.answer(given, progress, early)
         else:
@@ -262,8 +264,8 @@ def _with_rates(settings: dict[str, Any], labels: list[str]) -> dict[str, Any]:
     return settings | {"epsilon": {y: rates.get(y, rates.get(None, EPSILON)) for y in labels}}
 
 
-def _checked(given: Given, labels: list[str]) -> Given:
-    for name, label in zip(given.ids or [], given.labels, strict=True):
-        if label is not None and label not in labels:
-            raise ConformalError(f"track {name!r}: {unknown('label', label, labels)}")
-    return given
+def _check_labels(given: Given, labels: list[str]) -> None:
+    if strange := {*given.labels} - {None, *labels}:
+        track = min(map(given.labels.index, strange))
+        name, label = (given.ids or [])[track], given.labels[track]
+        raise ConformalError(f"track {name!r}: {unknown('label', label, labels)}")

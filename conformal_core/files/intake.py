@@ -175,7 +175,7 @@ class Intake:
         report.changed.add(changed, start, typed)
         report.alike += found.alike
         report.was_sorted |= bool((np.diff(found.new) < 0).any())
-        report.taken.update({key: len(own) for key, own in timed.by_stream(found.new).items()})
+        report.taken.update(timed.counts(found.new))
         return found.new
 
     def _changed(self, timed: Timed, old: Ints) -> Ints:

@@ -98,9 +98,11 @@ def monitor_file(
         intake = run.intake = Intake(report, selection, name, bool(saved), run.tell)
         if table.is_live:
             run.follow(selection.chunks())
-        elif saved and (chunks := list(selection.chunks())):
-            intake.take(Chunk.join(chunks), cut if table.may_end_early else None)
-        elif not saved:
+        elif saved or "time" in selection.roles:  # any row may bear on which come first
+            if chunks := list(selection.chunks()):
+                chunks = [Chunk.join(chunks)]
+                intake.take(chunks[0], cut if table.may_end_early else None)
+        else:
             for chunk in _read_ahead(selection.chunks()):
                 intake.take(chunk)
         if not (report.rows or saved):

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from conformal_core.files.hashes import codes, mixed, numbered, occurrences
+from conformal_core.data import frames
+from conformal_core.files.hashes import count_distinct, mixed, name_codes, numbered, occurrences
 from conformal_core.streams.monitor import Monitor
 from conformal_core.types import Bools, ConformalError, Ints
 
@@ -23,10 +23,16 @@ class Timed(NamedTuple):
     hashes: Ints  # of the stream, the time and the values
     values: Ints  # hashes of those alone
 
+    def counts(self, rows: Ints) -> dict[Any, int]:
+        """How many of these rows each stream has, if any."""
+        sizes = np.bincount(self.streams[rows], minlength=len(self.keys)).tolist()
+        return {key: size for key, size in zip(self.keys, sizes, strict=True) if size}
+
     def by_stream(self, rows: Ints) -> dict[Any, Ints]:
-        rows = rows[self.streams[rows].argsort(kind="stable")]
-        parts = np.split(rows, np.flatnonzero(np.diff(self.streams[rows])) + 1)
-        return {self.keys[self.streams[own[0]]]: own for own in parts if len(own)}
+        streams = self.streams[rows]
+        sizes = np.bincount(streams, minlength=len(self.keys))
+        parts = np.split(rows[frames.grouped(streams, sizes)], sizes.cumsum()[:-1])
+        return {key: own for key, own in zip(self.keys, parts, strict=True) if len(own)}
 
 
 class Sorted(NamedTuple):
@@ -78,7 +84,7 @@ def edge_after(rows: Timed, new: Ints, edge: Ints, owners: Ints) -> tuple[Ints, 
 
 
 def _stream_codes(rows: Timed) -> Ints:
-    return codes(pl.Series([*map(repr, rows.keys)]))
+    return name_codes([*map(repr, rows.keys)])
 
 
 def _moments(rows: Timed) -> Ints:
@@ -95,12 +101,10 @@ def _repeats(rows: Timed, has_ties: bool) -> tuple[Bools, int]:
     none = np.zeros(len(rows.times), bool)
     if len(rows.keys) == 1 and (rows.times[1:] > rows.times[:-1]).all():
         return none, 0
-    distinct, values = (pl.Series(one).n_unique() for one in (rows.hashes, rows.values))
-    if distinct == len(none):
+    if (distinct := count_distinct(rows.hashes)) == len(none):
         return none, 0
-    if not has_ties and are_copies(
-        len(none), distinct, pl.Series(_moments(rows)).n_unique(), values
-    ):
+    values = count_distinct(rows.values)
+    if not has_ties and are_copies(len(none), distinct, count_distinct(_moments(rows)), values):
         return occurrences(rows.hashes) > 0, 0
     times = np.gcd.reduce(np.unique(rows.hashes, return_counts=True)[1])
     if distinct >= 20 and values > len(rows.keys) and times in (2, 3):

@@ -1,10 +1,11 @@
 """Read CSV, TSV, JSON Lines, Parquet, xlsx or standard input, a chunk at a time."""
 
 import contextlib
+import functools
 import itertools
 import lzma
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +14,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from conformal_core.data.observations import any_of
-from conformal_core.data.spellings import instants
+from conformal_core.data.spellings import TRIED, instants
 from conformal_core.data.times import Times, is_time
 from conformal_core.files import layout
 from conformal_core.files.formats import Options as Options
 from conformal_core.files.formats import Piece, open_source
 from conformal_core.files.numbers import BadCell, Numbers
 from conformal_core.files.text import LINE, BadLine
-from conformal_core.files.times import LABELS, TimeReader
+from conformal_core.files.times import LABELS, TimeReader, has_outlier
 from conformal_core.types import Bools, ConformalError, Floats, counted, unknown
 
 EMPTY = "the cell is empty. Pass --skip-missing to leave such cells out."
@@ -31,7 +32,7 @@ class Chunk(NamedTuple):
     """Consecutive rows. A value that is missing, where that is allowed, is NaN or null."""
 
     numbers: Floats  # (rows, numeric columns)
-    texts: pl.DataFrame  # by role
+    texts: pl.DataFrame  # by role: the time as typed, and the others as categories
     missing: dict[str, Bools]  # for each column that lacks any value, the rows that do
     times: NDArray[Any] | None = None  # as read from the role "time", unless it holds labels
 
@@ -79,6 +80,8 @@ class Table:
         self.may_end_early = False  # whether a last line that cannot be read may be half written
         self.copies = 0  # rows that a reader left out for being there twice
         self._bad_lines: list[BadLine] = []  # those that were passed over
+        # Each chunk's times, and the fault that its latest would be.
+        self._latest: list[tuple[NDArray[Any], BadLine]] = []
         self._first: Iterator[Piece] | None = None  # once some rows have been looked at
         self._unit = "row" if self.path.suffix.lower().startswith(".xl") else "line"
         with self.explained():
@@ -164,7 +167,7 @@ class Table:
     def chunks(
         self, numeric: Sequence[int], texts: dict[str, int], optional: Collection[str | int] = ()
     ) -> Iterator[Chunk]:
-        """Read the rows, once. `texts` maps roles to columns. A file with times is one chunk.
+        """Read the rows, once. `texts` maps roles to columns.
 
         The roles in `optional`, and the places in `numeric` that it lists, may have blanks.
         """
@@ -177,33 +180,53 @@ class Table:
         ]
         with self.explained():
             pieces = self._first or self._source.pieces(sorted({*numeric, *texts.values()}))
-            if not self.is_live and ("time" in texts or self.may_end_early):
+            if self.may_end_early:
                 pieces = _as_one(pieces)
+            elif "time" in texts and not self.is_live:
+                pieces = self._until_spelled(pieces, texts["time"])
+            convert = functools.partial(
+                self._convert, numeric=numeric, readers=readers, texts=texts, optional=optional
+            )
             for frame, faults in pieces:
-                last = max([*(fault.line for fault in faults), *frame[LINE].tail(1)], default=0)
-                while True:
-                    passed = [
-                        one
-                        for one in faults
-                        if is_lenient or (self.may_end_early and one.line == last)
-                    ]
-                    fault = min(
-                        (one for one in faults if one not in passed),
-                        key=lambda one: one.line,
-                        default=None,
-                    )
-                    rows = frame.filter(pl.col(LINE) < fault.line) if fault else frame
-                    try:
-                        chunk = self._convert(rows, numeric, readers, texts, optional)
-                        break
-                    except BadLine as error:  # an earlier row may be bad in another column
-                        faults, frame = [*faults, error], frame.filter(pl.col(LINE) != error.line)
-                self._bad_lines += passed
-                self.may_end_early &= not passed
-                if len(chunk.numbers) and (fault is None or self.is_live):
-                    yield chunk
-                if fault:
-                    raise fault
+                yield from self._sound_rows(frame, faults, convert, is_lenient)
+            self._check_latest()
+
+    def _until_spelled(self, pieces: Iterator[Piece], column: int) -> Iterator[Piece]:
+        """The first pieces as one, up to that which settles how the times are spelled."""
+        held = []
+        for piece in pieces:
+            held.append(piece)
+            first, latest = held[0][0][str(column)], piece[0][str(column)]
+            if self.times.is_settled_by(_typed(first.head(TRIED)), _typed(latest.tail(TRIED))):
+                break
+        yield from _as_one(iter(held))
+        del held
+        yield from pieces
+
+    def _sound_rows(
+        self,
+        frame: pl.DataFrame,
+        faults: list[BadLine],
+        convert: Callable[[pl.DataFrame], Chunk],
+        is_lenient: bool,
+    ) -> Iterator[Chunk]:
+        """Raises the first fault that is not passed over, after a live stream's earlier rows."""
+        last = max([*(fault.line for fault in faults), *frame[LINE].tail(1)], default=0)
+        while True:
+            passed = [x for x in faults if is_lenient or (self.may_end_early and x.line == last)]
+            fault = min((x for x in faults if x not in passed), key=lambda x: x.line, default=None)
+            try:
+                chunk = convert(frame.filter(pl.col(LINE) < fault.line) if fault else frame)
+                break
+            except BadLine as error:  # an earlier row may be bad in another column
+                faults = [*faults, error]
+                frame = frame.filter(pl.col(LINE) != error.line)
+        self._bad_lines += passed
+        self.may_end_early &= not passed
+        if len(chunk.numbers) and (fault is None or self.is_live):
+            yield chunk
+        if fault:
+            raise fault
 
     def _convert(
         self,
@@ -213,8 +236,9 @@ class Table:
         texts: dict[str, int],
         optional: Collection[str | int],
     ) -> Chunk:
-        words = frame.select(
-            _words(frame[str(column)], role == "time").alias(role) for role, column in texts.items()
+        words = pl.DataFrame(
+            _by_runs(frame[str(column)], _typed if role == "time" else _category).alias(role)
+            for role, column in texts.items()
         )
         times = None
         if "time" in texts:
@@ -224,10 +248,8 @@ class Table:
                         BadLine(line, "it has no time.")
                         for line in frame[LINE].filter(words["time"].is_null())
                     ]
-                    frame, words = (
-                        frame.filter(words["time"].is_not_null()),
-                        words.drop_nulls("time"),
-                    )
+                    frame = frame.filter(words["time"].is_not_null())
+                    words = words.drop_nulls("time")
                 times = self._times(frame[str(texts["time"])], words["time"])
         numbers = np.empty((len(frame), len(numeric)))
         for place, (column, reader) in enumerate(zip(numeric, readers, strict=True)):
@@ -241,6 +263,12 @@ class Table:
             missing[name] = words[role].is_null().to_numpy()
             if not self.options.skip_missing:
                 raise BadLine(frame[LINE][int(missing[name].argmax())], EMPTY, name)
+        if times is not None and len(times) and self.times.is_final:
+            row, name = int(times.argmax()), self.columns[texts["time"]]
+            cause = f'"{words["time"][row]}" is far later than every other time.'
+            self._latest.append((times, BadLine(frame[LINE][row], cause, name)))
+        if self.is_live:
+            self._check_latest()
         return Chunk(numbers, words, missing, times)
 
     def _times(self, cells: pl.Series, typed: pl.Series) -> NDArray[Any] | None:
@@ -250,9 +278,13 @@ class Table:
             raise BadCell(
                 row, EMPTY if cell is None else f'"{cell[:60]}" is not a time like the others.'
             )
-        if times is not None:
-            self.times.check_latest(times, typed)
         return times
+
+    def _check_latest(self) -> None:
+        """One mistyped year would make every row that is still to come late."""
+        noted, self._latest = self._latest, []
+        if noted and has_outlier(np.concatenate([times for times, _ in noted])):
+            raise max(noted, key=lambda one: one[0].max())[1]
 
     @contextlib.contextmanager
     def _placed(self, frame: pl.DataFrame, column: int) -> Iterator[None]:
@@ -287,12 +319,23 @@ def _as_one(pieces: Iterator[Piece]) -> Iterator[Piece]:
         )
 
 
-def _words(cells: pl.Series, is_time: bool) -> pl.Series:
-    """Text that looks the same is the same."""
+def _by_runs(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Ids, labels and times tend to come in runs, and each run is converted once."""
+    runs = cells.rle_id()
+    return convert(cells.filter(runs.diff().fill_null(1) > 0)).gather(runs)
+
+
+def _typed(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Datetime:
         return cells.dt.to_string("%Y-%m-%d %H:%M:%S%.f")
-    words = cells.cast(pl.String).str.strip_chars().replace("", None)
-    return words if is_time else words.str.normalize("NFC")
+    return cells.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def _category(cells: pl.Series) -> pl.Series:
+    """Text that looks the same is the same."""
+    words = _typed(cells)
+    accented = words.filter(words.str.len_bytes() > words.str.len_chars()).unique()
+    return words.replace(accented, accented.str.normalize("NFC")).cast(pl.Categorical)
 
 
 def _falls(times: NDArray[Any] | None) -> float:

@@ -43,16 +43,14 @@ class TimeReader:
         instants, self.shown = spellings.read(cells, self.spelling, self.shown)
         return instants.to_numpy()
 
-    def check_latest(self, times: NDArray[Any], typed: pl.Series) -> None:
-        """One mistyped year would make every row that is still to come late."""
-        if self.is_final and len(times) > TRIED:
-            row = int(times.argmax())
-            others = np.delete(times, row)
-            is_odd = row < len(others) or (
-                times.dtype.kind == "M" and times[row] > np.datetime64("now")
-            )
-            if is_odd and times[row] - others.max() > 100 * np.ptp(others) > 0 * np.ptp(others):
-                raise BadCell(row, f'"{typed[row]}" is far later than every other time.')
+    def is_settled_by(self, first: pl.Series, later: pl.Series) -> bool:
+        """Whether a column's first cells and these later ones leave only one spelling."""
+        if self.spelling:
+            return self.spelling != LABELS
+        days = spellings.candidates(first) if first.count() == TRIED else ()
+        return (
+            sum(spellings.read(later, day).instants.count() == later.count() for day in days) == 1
+        )
 
     def spell(self, time: Any) -> Any:
         """An earlier run's time, as this column spells its own."""
@@ -78,6 +76,17 @@ class TimeReader:
                 raise BadCell(0, f'"{cell}" may start with the day or the month. {cure}', True)
         self.shown = readings[chosen].spelling
         return chosen
+
+
+def has_outlier(times: NDArray[Any]) -> bool:
+    """Whether the latest is far from all the others, and is out of order or yet to come."""
+    if len(times) <= TRIED:
+        return False
+    row = int(times.argmax())
+    others = np.delete(times, row)
+    is_odd = row < len(others) or (times.dtype.kind == "M" and times[row] > np.datetime64("now"))
+    span = np.ptp(others)
+    return bool(is_odd and times[row] - others.max() > 100 * span > 0 * span)
 
 
 def _is_swapped(one: str, other: str) -> bool:

@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from conformal_core.data.cells import code_of
 from conformal_core.data.reading import Given, Layout, read
+from conformal_core.files.hashes import count_distinct
 from conformal_core.files.layout import fold
 from conformal_core.files.ordering import are_copies
 from conformal_core.files.table import Options, Table
@@ -26,53 +28,56 @@ def read_rows(
     """
     if roles["label"] == "label" and not table.has("label"):  # so no feedback
         roles = {role: name for role, name in roles.items() if role != "label"}
-    texts, numeric = (
-        {role: table.find(name) for role, name in roles.items()},
-        [*map(table.find, columns)],
-    )
-    keys, features = (
-        [role for role in roles if role.startswith("track")],
-        [*map(str, range(len(columns)))],
-    )
+    texts = {role: table.find(name) for role, name in roles.items()}
+    numeric = [*map(table.find, columns)]
+    keys = [role for role in roles if role.startswith("track")]
+    features = [*map(str, range(len(columns)))]
     if "time" not in roles:
         table.check_not_backwards([*numeric, *texts.values()])
     frames, seen = [], 0
     for chunk in table.chunks(numeric, texts, optional=["label"]):
-        frame = pl.from_numpy(chunk.numbers, features, orient="row").hstack(
-            chunk.texts.drop("time", strict=False)
-        )
-        key = (
-            pl.concat_str(keys, separator="/")
-            if keys
-            else (pl.int_range(pl.len()) + seen).cast(pl.String)
-        )
-        frame = frame.with_columns(track=key).drop(keys)
+        frame = pl.from_numpy(chunk.numbers, features, orient="row")
+        frame = frame.hstack(chunk.texts.drop("time", strict=False))
+        frame = frame.with_columns(track=_key(keys, seen).cast(pl.Categorical)).drop(keys)
         frame = frame if chunk.times is None else frame.with_columns(time=chunk.times)
         frames.append(frame.filter(chunk.is_whole) if chunk.missing else frame)
         seen += len(frame)
     if not frames:
-        return pl.DataFrame(
-            schema=dict.fromkeys(features, pl.Float64) | {"track": pl.String, "label": pl.String}
-        ), 0
-    rows, label = (
-        pl.concat(frames),
-        pl.col("label") if "label" in roles else pl.lit(None, pl.String),
-    )
-    blank = [
-        text for text in rows.select(label.unique()).to_series() if fold(text or "") in NO_LABEL
-    ]
-    rows = rows.with_columns(
-        label=label.replace([text for text in blank if text not in named], None)
-    )
-    _check_spellings(labels_in(rows), table.name)
+        names = dict.fromkeys(["track", "label"], pl.Categorical)
+        return pl.DataFrame(schema=dict.fromkeys(features, pl.Float64) | names), 0
+    rows = pl.concat(frames, how="vertical_relaxed")
+    if "label" not in roles:
+        rows = rows.with_columns(label=pl.lit(None, pl.Categorical))
+    labels, label = labels_in(rows), pl.col("label")
+    if blank := [text for text in labels if fold(text) in NO_LABEL and text not in named]:
+        rows = rows.with_columns(pl.when(~label.is_in(blank)).then(label))
+    _check_spellings(by_value({*labels} - {*blank}), table.name)
     skipped = seen - len(rows)
-    if "time" in rows.columns:  # a row that is there twice, with its time, counts once
-        rows = rows.sort("time", maintain_order=True)
-        distinct = rows.unique(maintain_order=True, keep="first")
-        counts = len(distinct), distinct.n_unique(["track", "time"]), distinct.n_unique(features)
-        if are_copies(len(rows), *counts):
-            rows, table.copies = distinct, len(rows) - len(distinct)
+    if "time" in rows.columns:
+        rows = _in_order(rows, features)
+        table.copies = seen - skipped - len(rows)
     return rows, skipped
+
+
+def _key(roles: list[str], first_row: int) -> pl.Expr:
+    if not roles:
+        return (pl.int_range(pl.len()) + first_row).cast(pl.String)
+    return pl.concat_str(roles, separator="/") if len(roles) > 1 else pl.col(roles)
+
+
+def _in_order(rows: pl.DataFrame, features: list[str]) -> pl.DataFrame:
+    """A row that is there twice, with its time, counts once."""
+
+    def count(*names: str) -> int:
+        return count_distinct(rows.select(pl.col(names).to_physical()).hash_rows().to_numpy())
+
+    if not rows["time"].is_sorted():
+        rows = rows.sort("time", maintain_order=True)
+    if (distinct := count(*rows.columns)) == len(rows):
+        return rows
+    if not are_copies(len(rows), distinct, count("track", "time"), count(*features)):
+        return rows
+    return rows.unique(maintain_order=True, keep="first")
 
 
 def open_tracks(
@@ -91,7 +96,7 @@ def _check_spellings(labels: list[str], file: str) -> None:
 
 
 def labels_in(rows: pl.DataFrame) -> list[str]:
-    return by_value(rows["label"].drop_nulls().unique())
+    return by_value(rows["label"].unique().drop_nulls())
 
 
 def by_value(labels: Iterable[str]) -> list[str]:
@@ -115,14 +120,12 @@ def ready_ratios(labels: Sequence[str], positive: str | None = None) -> dict[str
     return {y: "log_odds" if y == (positive or labels[1]) else "log_odds(weight=0)" for y in labels}
 
 
-def check_direction(rows: pl.DataFrame, labels: Sequence[str]) -> None:
+def check_direction(given: Given, labels: Sequence[str]) -> None:
     """Raise if the ratios clearly favour the earlier label."""
-    tracks = (
-        rows.group_by("track")
-        .agg(pl.col("0").mean(), pl.col("label").drop_nulls().first())
-        .drop_nulls()
-    )
-    ranks, is_later = tracks["0"].rank().to_numpy(), (tracks["label"] == labels[-1]).to_numpy()
+    means = np.add.reduceat(given.tracks.values, given.tracks.offsets[:-1]) / given.tracks.lengths
+    truth = pl.Series(given.labels, dtype=pl.String)
+    ranks = pl.Series(means).filter(truth.is_not_null()).rank().to_numpy()
+    is_later = (truth.drop_nulls() == labels[-1]).to_numpy()
     later, earlier = int(is_later.sum()), int((~is_later).sum())
     shortfall = later * (len(ranks) + 1) / 2 - ranks[is_later].sum()  # as in Wilcoxon's test
     if shortfall > 3.5 * (later * earlier * (len(ranks) + 1) / 12) ** 0.5:

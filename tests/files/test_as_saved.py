@@ -251,3 +251,17 @@ def test_a_live_monitor_prints_each_alarm_at_once_and_outlasts_bad_lines(step, t
     assert alarm["kind"] == "level_up" and alarm["after"] > alarm["before"] and alarm["id"]
     assert (rest, process.returncode) == ("", 0)
     assert "Line 302" in notes and ("1 late row left out" in notes) == bool(timed)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%F %T"])
+def test_a_later_block_settles_the_spelling(conformal, monkeypatch, step, spelling):
+    spelled = step.with_columns(pl.col("t").dt.to_string(spelling))
+    clean = watch(conformal, step)
+    monkeypatch.setattr("conformal_core.files.text.BLOCK", 1000)
+    assert found(watch(conformal, spelled, "--state", "s")) == found(clean)
+
+
+def test_a_mistyped_year_is_found_in_any_block(conformal, monkeypatch, step):
+    monkeypatch.setattr("conformal_core.files.text.BLOCK", 1000)
+    step.with_columns(t=step["t"].scatter(450, dt.datetime(2042, 1, 1))).write_csv("a.csv")
+    assert "line 452" in conformal("monitor", "a.csv", *TIMED, "--state", "s").complaint
