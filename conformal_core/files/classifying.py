@@ -6,19 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
-import numpy as np
 import polars as pl
 
-from conformal_core.data import frames
 from conformal_core.data.reading import Given
 from conformal_core.files import tracks as files
 from conformal_core.files import writing
 from conformal_core.files.checkpoint import Rows, half_line, has_grown, resumed
-from conformal_core.files.hashes import mixed, row_hashes
+from conformal_core.files.delivery import Delivery
 from conformal_core.files.layout import fold
-from conformal_core.files.ordering import bits_of
 from conformal_core.files.table import Options
-from conformal_core.files.window import Delivery, News, Window
+from conformal_core.files.window import News, Window
 from conformal_core.plugin.settings import no_effect
 from conformal_core.plugin.specs import Spec, describe, resolve
 from conformal_core.state import archive
@@ -170,21 +167,19 @@ def classify_file(
         classifier, news = checkpoint.owner, News()
         _check_labels(given, classifier.labels)
         if saved is None:
+            del rows  # the run needs the room
             result = classifier.answer(given, progress, early)
         else:
-            window = Window(classifier, early)
             name = None if str(file) == "-" else relative_digest(Path(file), saved.resolve().parent)
-            hashes, places = _by_track(rows, len(columns.measured))
+            window, delivery = Window(classifier, early, name), Delivery.of(rows, given)
             if has_grown(window.cut, str(file)):
                 window.take_back_half_line()
             if not has_keys:
-                first = window.number_rows(hashes, name)
-                given = given._replace(ids=[str(first + row) for row in range(len(rows))])
-            times = _times(rows)[places] if "time" in rows.columns else None
-            delivery = Delivery(given, hashes, places, name, cut, times)
+                delivery = window.number_rows(delivery)
             if classifier.notes.get("bookmark"):
                 window.adopt_bookmark(delivery, rows)
-            window.merge(delivery)
+            window.merge(delivery, cut)
+            del rows, delivery
             result, news = window.answer(progress, given), window.news
         edits = {"track": list(news.labels), "label": list(news.labels.values())}
         checkpoint.write(Rows(result.columns() if table else {}, edits, news.dropped))
@@ -204,18 +199,6 @@ def _is_half_label(labels: pl.Series, named: Collection[str]) -> bool:
     """Whether the last one is only the start of another."""
     others, last = {*named, *labels[:-1].drop_nulls().unique()}, labels[-1]
     return last is not None and last not in others and any(one.startswith(last) for one in others)
-
-
-def _times(rows: pl.DataFrame) -> Any:
-    return rows["time"].to_physical().cast(pl.Float64).to_numpy()
-
-
-def _by_track(rows: pl.DataFrame, width: int) -> tuple[Any, Any]:
-    """The rows' hashes and their places in the input, in the order of the tracks' values."""
-    hashes = row_hashes(rows.select(map(str, range(width))).to_numpy(), [])
-    hashes = mixed(hashes, bits_of(_times(rows))) if "time" in rows.columns else hashes
-    places = np.argsort(frames.factorize(rows["track"], len(rows), "ids")[0], kind="stable")
-    return hashes[places], places
 
 
 def _untrained(

@@ -6,51 +6,26 @@ grows or gets a label, they are run again, which gives what one whole run would 
 
 import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
 import polars as pl
 
-from conformal_core.data import reading
 from conformal_core.data.batch import Tracks
-from conformal_core.data.inputs import as_tags
 from conformal_core.data.reading import Given
 from conformal_core.data.recent import Recent
 from conformal_core.files.checkpoint import settings_in
-from conformal_core.files.hashes import codes, numbered
+from conformal_core.files.delivery import Batch, Delivery, Track
+from conformal_core.files.hashes import count_distinct, name_codes, numbered
 from conformal_core.files.overlap import DOUBT, TELLING, Seen, rows_under_bookmark
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
-from conformal_core.types import ConformalError, Floats, Ints
+from conformal_core.types import Bools, ConformalError, Ints
 
 MOST_TRACKS, MOST_CELLS = 5000, 2**19  # in the window
 KEY, ROWS, FIRST, LAST, LABEL = range(5)  # what is kept of each track before the window
-
-
-class Track(NamedTuple):
-    values: Floats
-    hashes: Ints  # of its rows
-    label: str | None
-    group: Any
-    heard: int  # the number of its last row, among all that have been taken
-    times: Floats  # zeros, if there are none
-
-    def select(self, rows: slice | Ints) -> "Track":
-        return self._replace(
-            values=self.values[rows], hashes=self.hashes[rows], times=self.times[rows]
-        )
-
-
-class Delivery(NamedTuple):
-    """An input's tracks."""
-
-    given: Given
-    hashes: Ints  # of the rows, laid out as the tracks' values are
-    places: Ints  # each row's in the input
-    file: str | None  # what stands for its name
-    half_line: dict[str, Any] | None
-    times: Floats | None
+Resumed = dict[str, float]  # tracks that came back after long, and by what share they grew
 
 
 @attrs.define
@@ -64,33 +39,20 @@ class News:
 
 
 class Window:
-    def __init__(self, classifier: TrackClassifier, early: bool) -> None:
+    def __init__(self, classifier: TrackClassifier, early: bool, file: str | None) -> None:
+        """`file` stands for the input's name."""
         saved = classifier.notes.get("window") or {}
-        self.classifier, self.early, self.news = classifier, early, News()
-        self.base = copy.deepcopy(classifier)
+        self.classifier, self.early, self.file = classifier, early, file
+        self.news = News()
+        self.base = saved.get("base") or _snapshot(classifier)  # its state before the window
         self.earlier: Ints = saved.get("earlier", np.empty((0, 5), np.int64))
         self.rows, self.spacing = saved.get("rows", 0), saved.get("spacing", 0)
         self.cut: Any = saved.get("cut")
-        self.tracks = dict[str, Track]()
-        self.first_changed, self.is_stale = 2**62, False
         self.seen = Seen.restored(saved.get("seen"))
-        if saved:
-            self.base.restore(saved["base"])
-            pieces = reading.restored(saved["values"])
-            hashes, times = (
-                np.split(saved[name], saved["values"]["offsets"][1:-1]) if pieces else []
-                for name in ("hashes", "times")
-            )
-            fields = zip(
-                pieces,
-                hashes,
-                saved["labels"],
-                saved["groups"],
-                saved["heard"].tolist(),
-                times,
-                strict=True,
-            )
-            self.tracks = dict(zip(saved["ids"], (Track(*one) for one in fields), strict=True))
+        self.tracks = Batch.restored(saved).tracks(range(len(saved["ids"]))) if saved else {}
+        self.fresh = Batch.of({})  # the tracks that follow those
+        self.feedback: dict[str, str] = {}  # for tracks before the window
+        self.first_changed, self.is_stale = 2**62, False
 
     def take_back_half_line(self) -> None:
         if self.seen.total:
@@ -103,124 +65,159 @@ class Window:
                 self.news.dropped.append(name)
                 del self.tracks[name]
 
-    def number_rows(self, hashes: Ints, file: str | None) -> int:
-        """Where each row is a track with no key: the number of the input's first, among all."""
-        seen = self.seen.placed(hashes, file)
+    def number_rows(self, delivery: Delivery) -> Delivery:
+        """Where each row is a track with no key, its id is its number among all."""
+        hashes = delivery.batch.hashes
+        seen = self.seen.placed(hashes, self.file)
         self.seen = seen.extended(hashes[seen.total - seen.start :])
-        return seen.start
+        ids = [*map(str, range(seen.start, seen.start + len(hashes)))]
+        return delivery._replace(batch=delivery.batch._replace(ids=ids))
 
     def adopt_bookmark(self, delivery: Delivery, rows: pl.DataFrame) -> None:
         """A state of format version 1 knows only how many of its last input's rows it took."""
-        notes, numbers = (
-            self.classifier.notes,
-            rows.drop("track", "label", "group", "time", strict=False),
-        )
-        if not rows_under_bookmark(
-            mark := notes["bookmark"],
-            numbers.to_numpy(order="c"),
-            rows.select("track"),
-            delivery.file,
-        ):
+        notes, batch = self.classifier.notes, delivery.batch
+        numbers = rows.drop("track", "label", "group", "time", strict=False).to_numpy(order="c")
+        if not rows_under_bookmark(notes["bookmark"], numbers, rows.select("track"), self.file):
             return
-        pending = set(self.classifier.pending)
-        for name, track, places in _tracks_of(delivery):
-            if size := int((places < mark["rows"]).sum()):
+        self.rows, pending = notes["bookmark"]["rows"], set(self.classifier.pending)
+        tracks = batch.tracks(range(len(batch.ids)))
+        places = np.split(delivery.places, batch.offsets[1:-1])
+        for (name, track), own in zip(tracks.items(), places, strict=True):
+            if size := int((own < self.rows).sum()):
                 label = None if name in pending else track.label
-                self.tracks[name] = track.select(slice(size))._replace(
-                    label=label,
-                    heard=int(places[size - 1]),
-                )
-        self.rows, last = mark["rows"], self.tracks.pop(notes["last_track"], None)
-        self._forget(len(self.tracks))
+                taken = track.select(slice(size))
+                self.tracks[name] = taken._replace(label=label, heard=int(own[size - 1]))
+        last = self.tracks.pop(notes["last_track"], None)
+        self._forget(Batch.of(self.tracks))
+        self.tracks = {}
         if last is not None:
             self.tracks[notes["last_track"]] = last
-            self.base.restore(notes["before_last_track"])
+            self.base = notes["before_last_track"]
 
-    def merge(self, delivery: Delivery) -> None:
+    def merge(self, delivery: Delivery, half_line: dict[str, Any] | None) -> None:
         """Take in all that is new in the input."""
-        given, known = delivery.given, len(self.tracks)
-        order = {name: place for place, name in enumerate(self.tracks)}
-        keys = codes(pl.Series(given.ids, dtype=pl.String)).tolist()
-        earlier = {key: row for row, key in enumerate(self.earlier[:, KEY].tolist())}
-        join = _by_times if delivery.times is not None else self._joiner(delivery)
-        spacing, resumed, fresh = self._spacing(delivery), [], 0
-        for key, (name, track, places) in zip(keys, _tracks_of(delivery), strict=True):
-            track = track._replace(heard=self.rows + int(places[-1]))
-            if key in earlier:
-                resumed += self._merge_earlier(name, track, self.earlier[earlier[key]])
-            elif (old := self.tracks.get(name)) is None:
-                self.tracks[name], fresh = track, fresh + 1
-            else:
-                whole = join(old, track)
-                added = len(whole.values) - len(old.values)
-                if added and track.label not in (None, old.label) and old.label is not None:
-                    raise _reused(name)
-                is_vouched = track.label is not None and track.label == old.label
-                if added and spacing and not is_vouched and self.rows - old.heard > 8 * spacing + 8:
-                    resumed.append((name, added / len(old.values)))
-                fresh += bool(added) and not (resumed and resumed[-1][0] == name)
-                self._extend(name, order[name], whole)
-        if (
-            len(resumed) > min(max(fresh, 1), 4)
-            and np.median([share for _, share in resumed]) > 0.75
-        ):
-            raise _reused(resumed[0][0])
-        self.first_changed, self.spacing = min(self.first_changed, known), spacing
-        self.rows = max([self.rows - 1, *(track.heard for track in self.tracks.values())]) + 1
+        batch = delivery.batch._replace(heard=delivery.batch.heard + self.rows)
+        self.spacing = max(self.spacing, delivery.spacing)
+        places = self._places_before(batch.ids)
+        is_earlier = places >= 0
+        is_kept = np.fromiter(map(self.tracks.__contains__, batch.ids), bool, len(batch.ids))
+        self.fresh = batch.where(~(is_earlier | is_kept))
+        resumed = self._merge_earlier(batch, is_earlier, places)
+        grown, resumed_kept = self._merge_kept(batch, is_kept & ~is_earlier, delivery.is_timed)
+        resumed |= resumed_kept
+        is_many = len(resumed) > min(max(len(self.fresh.ids) + grown, 1), 4)
+        if is_many and np.median(list(resumed.values())) > 0.75:
+            raise _reused(next(name for name in batch.ids if name in resumed))
+        self.first_changed = min(self.first_changed, len(self.tracks))
         self.cut = None
-        if delivery.half_line and len(given.tracks):
-            last = int(given.tracks.offsets.searchsorted(delivery.places.argmax(), "right")) - 1
-            name = (given.ids or [])[last]
-            self.cut = delivery.half_line | {"track": name}
+        if half_line and batch.ids:
+            self.cut = half_line | {"track": batch.ids[batch.heard.argmax()]}
 
     def answer(self, progress: bool, like: Given) -> TrackResult:
         """For the tracks from the first that is new or has grown. The window then moves on."""
-        names, sizes = list(self.tracks), [track.values.size for track in self.tracks.values()]
-        kept = min(MOST_TRACKS, max(int(np.cumsum(sizes[::-1]).searchsorted(MOST_CELLS)), 1))
-        classifier, first, leaving = self.classifier, self.first_changed, max(len(names) - kept, 0)
-        if self.is_stale:
-            classifier.restore(self.base.saved())
-            classifier.answer(self._given(names[:first], like), early=self.early)
-        result = classifier.answer(self._given(names[first:], like), progress, self.early)
-        self.base.answer(self._given(names[:leaving], like), early=self.early)
-        self._forget(leaving)
-        tracks = self.tracks.values()
-        window = {
-            "base": self.base.saved(),
+        whole, classifier = Batch.of(self.tracks).followed_by(self.fresh), self.classifier
+        cells = whole.lengths[::-1][:MOST_TRACKS].cumsum() * whole.values[:1].size
+        leaving = max(len(whole.ids) - max(int(cells.searchsorted(MOST_CELLS)), 1), 0)
+        first = self.first_changed
+
+        def run(start: int, stop: int | None, progress: bool = False) -> TrackResult:
+            return classifier.answer(whole.part(start, stop).given(like), progress, self.early)
+
+        current = _snapshot(classifier)
+        self._learn_feedback()
+        run(0, min(first, leaving))
+        if leaving < first:
+            self.base = _snapshot(classifier)
+            if self.is_stale:
+                run(leaving, first)
+        if not self.is_stale:
+            classifier.restore(current)
+        results = []
+        if leaving >= first:
+            results.append(run(first, leaving, progress))
+            self.base = _snapshot(classifier)
+        results.append(run(max(first, leaving), None))
+        self._forget(whole.part(0, leaving))
+        window = whole.part(leaving).saved() | {
+            "base": self.base,
             "earlier": self.earlier,
-            "rows": self.rows,
+            "rows": int(whole.heard.max(initial=self.rows - 1)) + 1,
             "spacing": self.spacing,
             "cut": self.cut,
             "seen": self.seen.saved(),
-            "ids": list(self.tracks),
-            "values": reading.saved([track.values for track in tracks]),
-            "hashes": np.concatenate([np.empty(0, np.int64), *(track.hashes for track in tracks)]),
-            "times": np.concatenate([np.empty(0), *(track.times for track in tracks)]),
-            "labels": [track.label for track in tracks],
-            "groups": [track.group for track in tracks],
-            "heard": np.array([track.heard for track in tracks], np.int64),
         }
         classifier.notes = settings_in(classifier.notes) | {"window": window}
-        return result
+        return _as_one(results, whole.part(first).given(like))
 
-    def _spacing(self, delivery: Delivery) -> int:
-        """How many rows usually lie between two of one track's, at most; 0 if that is unknown."""
-        gaps = np.delete(np.diff(delivery.places), delivery.given.tracks.offsets[1:-1] - 1)
-        return int(max(self.spacing, np.quantile(np.abs(gaps), 0.9) if len(gaps) else 0))
+    def _learn_feedback(self) -> None:
+        """Put the classifier back to before the window, with the labels that came for then."""
+        self.classifier.restore(self.base)
+        for name, label in self.feedback.items():
+            try:
+                self.classifier.feedback(name, label)
+                self.is_stale = True
+            except ConformalError:
+                self.news.unlearned.append(name)
 
-    def _joiner(self, delivery: Delivery) -> Callable[[Track, Track], Track]:
+    def _places_before(self, ids: list[str]) -> Ints:
+        """Each one's row of `earlier`, or -1."""
+        if not len(keys := self.earlier[:, KEY]):
+            return np.full(len(ids), -1)
+        rows = np.arange(len(keys))
+        known = pl.DataFrame({"key": keys, "row": rows}).unique("key", keep="last")
+        found = pl.DataFrame({"key": name_codes(ids)}).join(
+            known, "key", "left", maintain_order="left"
+        )
+        return found["row"].fill_null(-1).to_numpy()
+
+    def _merge_earlier(self, batch: Batch, is_earlier: Bools, places: Ints) -> Resumed:
+        """Such tracks can take a label, but no more rows."""
+        batch, places = batch.where(is_earlier), places[is_earlier]
+        known, starts = self.earlier[places], batch.offsets[:-1]
+        taken = np.zeros(len(places), np.int64)  # how many of each one's first rows
+        ends = np.flatnonzero(batch.hashes == known[:, LAST].repeat(batch.lengths))
+        owners = starts.searchsorted(ends, "right") - 1
+        np.maximum.at(taken, owners, ends - starts[owners] + 1)
+        taken = np.where(batch.hashes[starts] == known[:, FIRST], known[:, ROWS], taken)
+        added, labels = (batch.lengths - taken).clip(min=0), self._numbers(batch.labels)
+        self.news.late_rows += int(added.sum())
+        for n in np.flatnonzero((labels >= 0) & (labels != known[:, LABEL])).tolist():
+            if added[n] and known[n, LABEL] >= 0:
+                raise _reused(batch.ids[n])
+            self.earlier[places[n], LABEL] = labels[n]
+            self.feedback[batch.ids[n]] = self.news.labels[batch.ids[n]] = batch.labels[n]
+        return {batch.ids[n]: added[n] / known[n, ROWS] for n in np.flatnonzero(added).tolist()}
+
+    def _merge_kept(self, batch: Batch, is_kept: Bools, is_timed: bool) -> tuple[int, Resumed]:
+        """Also returns how many of them grew without a long silence."""
+        grown, resumed = 0, Resumed()
+        if not (tracks := batch.tracks(np.flatnonzero(is_kept).tolist())):
+            return grown, resumed
+        join = _by_times if is_timed else self._joiner(tracks, batch.hashes)
+        order = {name: place for place, name in enumerate(self.tracks)}
+        for name, track in tracks.items():
+            whole = join(old := self.tracks[name], track)
+            if added := len(whole.values) - len(old.values):
+                if track.label not in (None, old.label) and old.label is not None:
+                    raise _reused(name)
+                is_vouched = track.label is not None and track.label == old.label
+                if self.spacing and not is_vouched and self.rows - old.heard > 8 * self.spacing + 8:
+                    resumed[name] = added / len(old.values)
+                else:
+                    grown += 1
+            self._extend(name, order[name], whole)
+        return grown, resumed
+
+    def _joiner(self, tracks: dict[str, Track], hashes: Ints) -> Callable[[Track, Track], Track]:
         """Rows of a few values are often equal by chance, so all tracks must tell of an overlap."""
-        kept = [delivery.hashes, *(track.hashes for track in self.tracks.values())]
-        counts = np.unique(np.concatenate(kept), return_counts=True)[1]
-        if len(counts) > 0.1 * counts.sum():
+        rows = np.concatenate([hashes, *(track.hashes for track in self.tracks.values())])
+        if count_distinct(rows) > 0.1 * len(rows):
             return _by_values
-        shared = [
-            _overlap(self.tracks[name].hashes, track.hashes)
-            for name, track, _ in _tracks_of(delivery)
-            if name in self.tracks
-        ]
-        evidence = -sum(shared) * np.log(np.square(counts / counts.sum()).sum())
-        is_overlap = all(shared) and (evidence > TELLING or sum(shared) >= DOUBT)
+        shared = [_overlap(self.tracks[name].hashes, one.hashes) for name, one in tracks.items()]
+        chance = np.square(np.unique(rows, return_counts=True)[1] / len(rows)).sum()
+        is_overlap = all(shared) and (
+            -sum(shared) * np.log(chance) > TELLING or sum(shared) >= DOUBT
+        )
         return lambda old, new: _joined(old, new, is_overlap * _overlap(old.hashes, new.hashes))
 
     def _extend(self, name: str, place: int, track: Track) -> None:
@@ -232,68 +229,31 @@ class Window:
             self.tracks[name] = track._replace(label=old.label, group=old.group)
             self.first_changed, self.is_stale = min(self.first_changed, place), True
 
-    def _merge_earlier(self, name: str, track: Track, known: Ints) -> list[tuple[str, float]]:
-        ends, added = np.flatnonzero(track.hashes == known[LAST]), len(track.hashes)
-        if track.hashes[0] == known[FIRST]:
-            added = max(added - int(known[ROWS]), 0)
-        elif len(ends):
-            added -= int(ends[-1]) + 1
-        self.news.late_rows += added
-        label = self._number(track.label)
-        if label not in (-1, known[LABEL]):
-            if added and known[LABEL] >= 0:
-                raise _reused(name)
-            known[LABEL], self.news.labels[name] = label, str(track.label)
-            try:
-                self.base.feedback(name, track.label)
-                self.is_stale = True
-            except ConformalError:
-                self.news.unlearned.append(name)
-        return [(name, added / known[ROWS])] * bool(added)
+    def _numbers(self, labels: list[str | None]) -> Ints:
+        numbers = {label: n for n, label in enumerate([None, *self.classifier.labels], -1)}
+        return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
 
-    def _number(self, label: str | None) -> int:
-        return -1 if label is None else self.classifier.labels.index(label)
-
-    def _forget(self, count: int) -> None:
-        names = list(self.tracks)[:count]
-        gone = [self.tracks.pop(name) for name in names]
-        rows = [
-            (len(one.hashes), one.hashes[0], one.hashes[-1], self._number(one.label))
-            for one in gone
-        ]
-        table = np.column_stack(
-            [codes(pl.Series(names, dtype=pl.String)), np.array(rows, np.int64).reshape(-1, 4)]
-        )
-        self.earlier = np.vstack([self.earlier, table])
-
-    def _given(self, names: list[str], like: Given) -> Given:
-        own = [self.tracks[name] for name in names]
-        tracks: Tracks = reading.join([track.values for track in own], ())
-        if own and own[0].group is not None:
-            tracks.groups = as_tags([track.group for track in own], len(own), "groups")
-        return like._replace(
-            tracks=tracks,
-            labels=[track.label for track in own],
-            ids=names,
-            features=like.features if own else None,
-        )
+    def _forget(self, gone: Batch) -> None:
+        ends = gone.hashes[gone.offsets[:-1]], gone.hashes[gone.offsets[1:] - 1]
+        columns = name_codes(gone.ids), gone.lengths, *ends, self._numbers(gone.labels)
+        self.earlier = np.vstack([self.earlier, np.column_stack(columns)])
 
 
-def _tracks_of(delivery: Delivery) -> Any:
-    given, edges = delivery.given, delivery.given.tracks.offsets.tolist()
-    groups = (
-        [None] * len(given.labels) if given.tracks.groups is None else given.tracks.groups.tolist()
-    )
-    times = np.zeros(len(delivery.hashes)) if delivery.times is None else delivery.times
-    for name, label, group, start, stop in zip(
-        given.ids or [], given.labels, groups, edges, edges[1:], strict=False
-    ):
-        rows = slice(start, stop)
-        yield (
-            name,
-            Track(given.tracks.values[rows], delivery.hashes[rows], label, group, 0, times[rows]),
-            delivery.places[rows],
-        )
+def _snapshot(classifier: TrackClassifier) -> dict[str, Any]:
+    return copy.deepcopy(classifier.saved())
+
+
+def _as_one(results: list[TrackResult], given: Given) -> TrackResult:
+    """Of consecutive runs, which together had the tracks in `given`."""
+    last = results[-1]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(one, name) for one in results])
+        for name, value in attrs.asdict(last, recurse=False).items()
+        if isinstance(value, np.ndarray)
+    }
+    tracks = Tracks(given.tracks.values, given.tracks.offsets, last.tracks.likelihoods)
+    alarms = [alarm for one in results for alarm in one.alarms]
+    return attrs.evolve(last, **arrays, ids=given.ids, alarms=alarms, tracks=tracks)
 
 
 def _overlap(old: Ints, new: Ints) -> int:

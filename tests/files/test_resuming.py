@@ -248,6 +248,18 @@ def test_a_label_that_is_too_late_is_named(conformal, monkeypatch):
     assert not pl.read_csv("o.csv")["label"].has_nulls()
 
 
+@pytest.mark.parametrize("options", [[], ["--time", "t"]])
+def test_a_file_that_outgrows_the_window_gives_the_whole_runs_answers(
+    conformal, monkeypatch, options
+):
+    monkeypatch.setattr("conformal_core.files.window.MOST_TRACKS", 20)
+    table = interleaved()
+    for stop in 200, 210, 210, ROWS:
+        assert answer(conformal, table[:stop], *options).status == 0
+    assert Path("o.csv").read_text() == whole(table)
+    assert len(cc.load("s").notes["window"]["ids"]) == 20
+
+
 def test_rows_that_are_tracks_are_numbered_across_files(conformal):
     table = interleaved().select("label", "llr")
     for name, rows in {"a.csv": table[:200], "b.csv": table[:400], "c.csv": table[400:]}.items():
