@@ -175,7 +175,9 @@ def _read_table(table: Any, names: list[Any], layout: Layout, skip_missing: bool
     track_ids = present(owners)
     tags = as_tags(one_each(groups, "groups"), len(track_ids), "groups")
     truth = one_each(labels, "labels") or [None] * len(track_ids)
-    values = values[kept][frames.grouped(track_of[kept], lengths)]
+    values, track_of = values[kept], track_of[kept]
+    if (track_of[1:] < track_of[:-1]).any():
+        values = values[frames.grouped(track_of, lengths)]
     batch = Tracks(values, np.concatenate([[0], np.cumsum(lengths[is_present])]), groups=tags)
     return Given(batch, truth, track_ids, tuple(features), rows - len(values))
 
