@@ -3,7 +3,6 @@
 import hashlib
 import time as clock
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from conformal_core.files.intake import Intake
 from conformal_core.files.layout import fold
 from conformal_core.files.report import FileAlarm, FileReport
 from conformal_core.files.signals import uninterrupted
-from conformal_core.files.table import Chunk, Options, Table
+from conformal_core.files.table import Chunk, Options, Table, read_ahead
 from conformal_core.files.writing import check_outputs
 from conformal_core.interfaces import learns
 from conformal_core.plugin import specs
@@ -103,7 +102,7 @@ def monitor_file(
                 chunks = [Chunk.join(chunks)]
                 intake.take(chunks[0], cut if table.may_end_early else None)
         else:
-            for chunk in _read_ahead(selection.chunks()):
+            for chunk in read_ahead(selection.chunks()):
                 intake.take(chunk)
         if not (report.rows or saved):
             raise ConformalError(f"{table.name} has no rows of data.")
@@ -161,11 +160,3 @@ class _Run:
 
             draw_stream(self.report.traces, self.plot)
         self.show(self.report, None)
-
-
-def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, chunks, None)
-        while (chunk := coming.result()) is not None:
-            coming = reader.submit(next, chunks, None)
-            yield chunk

@@ -6,8 +6,9 @@ import itertools
 import lzma
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,7 @@ from conformal_core.files.text import LINE, BadLine
 from conformal_core.files.times import LABELS, TimeReader, has_outlier
 from conformal_core.types import Bools, ConformalError, Floats, counted, unknown
 
+T = TypeVar("T")
 EMPTY = "the cell is empty. Pass --skip-missing to leave such cells out."
 UNREADABLE = (pl.exceptions.PolarsError, zlib.error, lzma.LZMAError)
 
@@ -180,6 +182,7 @@ class Table:
         ]
         with self.explained():
             pieces = self._first or self._source.pieces(sorted({*numeric, *texts.values()}))
+            pieces = pieces if self.is_live else read_ahead(pieces)
             if self.may_end_early:
                 pieces = _as_one(pieces)
             elif "time" in texts and not self.is_live:
@@ -308,6 +311,15 @@ class Table:
         except (OSError, EOFError, UnicodeError, ConformalError, *UNREADABLE) as error:
             cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise ConformalError(f"Cannot read {self.name}: {cause}") from error
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Each is made in another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
 
 
 def _as_one(pieces: Iterator[Piece]) -> Iterator[Piece]:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import conformal_core as cc
 from conformal_core.files import text, writing
+from conformal_core.files.layout import Layout
 from conformal_core.files.table import Options, Table, read_numbers
 
 VALUES = [1.5, -20.25, 3.0, 1234.5, 1e-12]
@@ -194,3 +195,15 @@ def test_an_output_has_the_text_that_pythons_own_writer_gives(rng):
     rows = zip(*listed, columns["mixed"], strict=True)
     csv.writer(expected := io.StringIO()).writerows([columns, *rows])
     assert writing.csv_of(writing.as_cells(columns)).decode() == expected.getvalue()
+
+
+@given(rows=st.lists(st.lists(st.text('a,"\n é', max_size=4), min_size=2, max_size=2), max_size=4))
+def test_any_cells_that_python_quotes_are_read_back(rows):
+    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows([*r, "x"] for r in rows)
+    lines = [line + "\n" for line in buffer.getvalue().split("\n")[:-1]]
+    pieces = list(text.pieces(iter(lines), Layout(",", ["a", "b", "c"], 0), True, [0, 1]))
+    found = [row[:2] for frame, _ in pieces for row in frame.rows()]
+    assert not any(faults for _, faults in pieces)
+    assert [[(c or "").strip() for c in row] for row in found] == [
+        [cell.strip() for cell in row] for row in rows
+    ]
