@@ -71,9 +71,10 @@ def _factorize_codes(items: Any) -> tuple[Ints, list[Any]]:
     coded = items
     if items.dtype not in (pl.Categorical, pl.Enum):
         coded = items.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
-    codes = coded.to_physical().cast(pl.UInt32)
+    codes = coded.to_physical()
     missing = (codes.max() or 0) + 1
-    places = np.array(codes.fill_null(missing).to_numpy(), np.int64)
+    parts = [part.cast(pl.UInt32).fill_null(missing).to_numpy() for part in codes.get_chunks()]
+    places = np.concatenate(parts, dtype=np.int64)
     firsts = np.empty(min(missing + 1, len(items)), np.int64)
     distinct = _renumber(places, np.zeros(missing + 1, np.int64), firsts)
     return places, items.gather(firsts[:distinct]).to_list()

@@ -1,7 +1,6 @@
 """Read times that came as text or as objects, so that they can be placed on an axis."""
 
 import functools
-import itertools
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -130,25 +129,30 @@ def _tidy(texts: "pl.Series") -> "pl.Series":
 
 def _fitting(texts: "pl.Series", formats: list[str]) -> list[str]:
     """Those that read any of these few cells."""
-    fits = texts.to_frame("text").select(_dates(x).is_not_null().any().alias(x) for x in formats)
-    return list(itertools.compress(formats, fits.row(0)))
+    return [dates.name for dates in _dates(texts, formats) if dates.count()]
 
 
 def _parsed(texts: "pl.Series", whole: str) -> "pl.Series":
     if not texts.str.contains(r":\d\d?\.").any():  # a fixed width is read several times as fast
         whole = whole.replace(":%S%.f", ":%S")
-    return texts.to_frame("text").select(_dates(whole)).to_series()
+    return _dates(texts, [whole]).to_series()
 
 
-def _dates(whole: str) -> "pl.Expr":
+def _dates(texts: "pl.Series", formats: list[str]) -> "pl.DataFrame":
+    """A column for each format."""
     import polars as pl
 
-    texts = pl.col("text")
-    if not re.search("%[YyFDGsc+]", whole):  # the year, or the whole day, goes without saying
-        known, parts = ("2000 ", "%Y ") if re.search("%[dej]", whole) else ("2000-01-01 ", "%F ")
-        texts, whole = known + texts, parts + whole
-    dates = texts.str.to_datetime(whole, time_unit="us", strict=False).dt.replace_time_zone(None)
-    return pl.when(dates.dt.year() >= 1000).then(dates)  # %Y also reads two digits
+    def reading(whole: str) -> pl.Expr:
+        cells = pl.col("text")
+        if not re.search("%[YyFDGsc+]", whole):  # the year, or the whole day, goes without saying
+            known, parts = (
+                ("2000 ", "%Y ") if re.search("%[dej]", whole) else ("2000-01-01 ", "%F ")
+            )
+            cells, whole = known + cells, parts + whole
+        return cells.str.to_datetime(whole, time_unit="us", strict=False).dt.replace_time_zone(None)
+
+    dates = texts.to_frame("text").select(reading(one).alias(one) for one in formats)
+    return dates.select(pl.when(pl.all().dt.year() >= 1000).then(pl.all()))  # %Y reads two digits
 
 
 def as_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
