@@ -2,11 +2,11 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from conformal_core.data.observations import keys_of
 from conformal_core.files import ordering
@@ -14,15 +14,24 @@ from conformal_core.files.checkpoint import settings_in
 from conformal_core.files.columns import Selection
 from conformal_core.files.hashes import mixed, numbered, row_hashes
 from conformal_core.files.ordering import Timed
+from conformal_core.files.origins import Origins
 from conformal_core.files.overlap import Seen, rows_under_bookmark
 from conformal_core.files.report import FileAlarm, FileReport
 from conformal_core.files.table import Chunk
 from conformal_core.files.times import LABELS
-from conformal_core.streams.results import Alarm
 from conformal_core.types import ConformalError, Ints
 
 AT_ONCE = 2**18  # rows
 NO_ROWS = np.empty(0, np.int64)
+
+
+class _Rows(NamedTuple):
+    """A chunk, made ready for the monitor."""
+
+    frame: pl.DataFrame
+    hashes: Ints
+    timed: Timed | None
+    ids: Ints | None  # what predictions await their labels under
 
 
 class Intake:
@@ -41,47 +50,40 @@ class Intake:
         notes = self.monitor.notes
         self.seen = Seen.restored(notes.get("seen"))
         self.edge = notes.get("edge", NO_ROWS), notes.get("edge_owners", NO_ROWS.reshape(0, 2))
-        self.before = self.monitor.rows  # how many rows earlier inputs gave
-        self.counted = notes.get("rows", self.before)  # and how many they had, with those left out
+        self.origins = Origins(report, selection.table.times.spell)
         self.held: list[Chunk] = []  # a live stream's first rows, while they may be a replay
         self.old: int | None = None  # with no times: how many first rows were taken before
-        self.numbers: list[Ints] = []  # in the input, of each row taken
-        self.times: list[pl.Series] = []  # as typed, for each row of the input
-        self.forgotten = 0  # rows of the input that those two no longer cover
         self.cut: dict[str, Any] | None = notes.get("cut")
-        report.first_row = self.counted
+        report.first_row = self.origins.counted
 
     def take(self, chunk: Chunk, cut: dict[str, Any] | None = None, is_last: bool = True) -> None:
         """With a `cut`, the chunk's last line may grow, so the state before it is kept."""
-        if chunk.times is None and self.old is None:
-            chunk = Chunk.join([*self.held, chunk])
-            if not is_last and self.remembers and self.seen.may_be_replay(self._hashes(chunk)):
-                self.held = [chunk]
-                return
-            self.held, self.old = [], self._overlap(chunk)
-        report, first = self.report, self.report.rows
-        frame = self.selection.frame(chunk)
-        timed = None if chunk.times is None else self._timed(chunk, frame)
-        if timed is None:
-            new = np.arange(min(max((self.old or 0) - first, 0), len(frame)), len(frame))
+        report, chunk = self.report, Chunk.join([*self.held, chunk])
+        hashes, frame, timed = self._hashes(chunk), self.selection.frame(chunk), None
+        if chunk.times is not None:
+            timed = self._timed(chunk.times, frame, hashes)
+            hashes, new = timed.hashes, self._in_order(chunk, timed)
+            self.origins.add(new, chunk.texts["time"])
         else:
-            new = self._in_order(chunk, timed)
-        self._forget_old_rows()
-        self.times += [chunk.texts["time"]] if timed else []
-        ids = self._ids(timed, report.first_row + first + np.arange(len(frame)))
-        self._learn_late_labels(frame, ids, new)
+            if self.old is None:
+                if not is_last and self.remembers and self.seen.may_be_replay(hashes):
+                    self.held = [chunk]
+                    return
+                self.held, self.old = [], self._overlap(chunk, hashes)
+            new = np.arange(max(self.old - report.rows, 0), len(frame))
+        rows = _Rows(frame, hashes, timed, self._ids(timed, len(frame)))
+        self._learn_late_labels(rows, new)
         report.rows += len(frame)
-        report.missing.update({name: int(rows.sum()) for name, rows in chunk.missing.items()})
-        is_cut = cut is not None and len(new) > 0 and new[-1] == len(frame) - 1
-        edges = [*range(0, len(new) - is_cut, AT_ONCE), len(new) - is_cut, len(new)]
-        self.cut = None if len(new) else self.cut
-        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-            if cut and is_cut and start == len(new) - 1:
-                self.cut = cut | copy.deepcopy(
-                    {"state": self.monitor.saved(), "notes": self.notes(-1)}
-                )
-            if stop > start:
-                self._run(chunk, frame, timed, ids, new[start:stop], first)
+        report.missing.update({name: int(own.sum()) for name, own in chunk.missing.items()})
+        if not len(new):
+            return
+        self.cut = None
+        whole = new[:-1] if cut and new[-1] == len(frame) - 1 else new
+        for start in range(0, len(whole), AT_ONCE):
+            self._run(rows, whole[start : start + AT_ONCE])
+        if cut and len(whole) < len(new):
+            self.cut = cut | copy.deepcopy({"state": self.monitor.saved(), "notes": self.notes(-1)})
+            self._run(rows, new[-1:])
 
     def finish(self) -> None:
         if self.held:
@@ -94,27 +96,13 @@ class Intake:
         if not report.rows:
             return dict(self.monitor.notes)
         return settings_in(self.monitor.notes) | {
-            "rows": max(report.first_row + report.rows + offset, self.counted),
+            "rows": max(report.first_row + report.rows + offset, self.origins.counted),
             "spelling": self.selection.table.times.spelling,
             "seen": self.seen._replace(start=report.first_row, file=self.file).saved(),
             "edge": edge,
             "edge_owners": owners,
             "cut": self.cut,
         }
-
-    def _forget_old_rows(self) -> None:
-        """A live stream never ends. Its older rows are then named as an earlier run's are."""
-        if len(self.times) > 2**12:
-            self.numbers, self.times = (
-                [np.concatenate([NO_ROWS, *self.numbers])],
-                [pl.concat(self.times, rechunk=True)],
-            )
-        if self.report.rows - self.forgotten > 2**20:
-            self.before, self.counted = (
-                self.monitor.rows,
-                max(self.report.first_row + self.report.rows, self.counted),
-            )
-            self.numbers, self.times, self.forgotten = [], [], self.report.rows
 
     def _hashes(self, chunk: Chunk) -> Ints:
         """Of all that is read but the time, and the label, which may come later."""
@@ -129,36 +117,28 @@ class Intake:
         ]
         return row_hashes(numbers, texts)
 
-    def _overlap(self, chunk: Chunk) -> int:
-        notes, hashes = self.monitor.notes, self._hashes(chunk)
+    def _overlap(self, chunk: Chunk, hashes: Ints) -> int:
+        notes, counted = self.monitor.notes, self.origins.counted
         if not notes.get("seen"):  # it has had no rows, or was saved from Python or in version 1
-            self.seen = self.seen._replace(total=self.counted)
+            self.seen = self.seen._replace(total=counted)
         if (mark := notes.get("bookmark")) and chunk.is_whole.any():
             whole = chunk.select(chunk.is_whole)
             if rows_under_bookmark(mark, whole.numbers, whole.texts, self.file):
-                old = self.counted - notes["first_row"]
-                self.seen = (
-                    self.seen._replace(total=notes["first_row"])
-                    .extended(hashes[:old])
-                    ._replace(total=self.counted)
-                )
                 self.report.first_row = notes["first_row"]
+                old = counted - self.report.first_row
+                self.seen = self.seen.extended(hashes[:old])._replace(total=counted)
                 return int(old)
         with self.selection.table.explained():
-            self.seen = self.seen.placed(hashes, self.file)
+            self.seen, doubts = self.seen.placed(hashes, self.file)
         self.report.first_row = self.seen.start
-        self.report.remarks += self.seen.doubts(hashes)
-        return int(self.counted - self.report.first_row)
+        self.report.remarks += doubts
+        return counted - self.seen.start
 
-    def _timed(self, chunk: Chunk, frame: pl.DataFrame) -> Timed:
-        assert chunk.times is not None
-        parts = {name: frame[name] for name in self.selection.by}
-        places, keys = (
-            keys_of(parts, len(frame), {}) if parts else (np.zeros(len(frame), np.int64), [None])
-        )
-        values = self._hashes(chunk)
-        hashes = mixed(values, ordering.bits_of(chunk.times))
-        return Timed(chunk.times, places, keys, hashes, values)
+    def _timed(self, times: NDArray[Any], frame: pl.DataFrame, values: Ints) -> Timed:
+        places, keys = np.zeros(len(frame), np.int64), [None]
+        if parts := {name: frame[name] for name in self.selection.by}:
+            places, keys = keys_of(parts, len(frame), {})
+        return Timed(times, places, keys, mixed(values, ordering.bits_of(times)), values)
 
     def _in_order(self, chunk: Chunk, timed: Timed) -> Ints:
         report, first = self.report, self.report.rows
@@ -167,106 +147,66 @@ class Intake:
             changed = self._changed(timed, found.old)
         if not first:  # a file that has grown keeps its numbers, and any other counts on
             known = len(timed.times) - len(found.new) - len(found.late) - len(found.repeated)
-            is_regrown = known >= self.before
-            report.first_row = 0 if is_regrown else max(self.counted - known, 0)
+            is_regrown = known >= self.origins.before
+            report.first_row = 0 if is_regrown else max(self.origins.counted - known, 0)
         typed, start = chunk.texts["time"], report.first_row + first
         report.repeated.add(found.repeated, start, typed)
         report.late.add(found.late, start, typed)
         report.changed.add(changed, start, typed)
         report.alike += found.alike
-        report.was_sorted |= bool((np.diff(found.new) < 0).any())
+        report.was_sorted |= bool((found.new[1:] < found.new[:-1]).any())
         report.taken.update(timed.counts(found.new))
         return found.new
 
     def _changed(self, timed: Timed, old: Ints) -> Ints:
         """Those of the rows whose times were taken with other values."""
-        if not len(old) or self.seen.hashes.size < self.before:
+        if not len(old) or self.seen.hashes.size < self.origins.before:
             return NO_ROWS
         changed = old[~np.isin(timed.hashes[old].astype(np.int32), self.seen.hashes.values)]
         if len(changed) > max(0.9 * len(old), 0.5 * len(timed.times), 20):
             raise ConformalError("the state has taken its times already, with other values.")
         return changed
 
-    def _ids(self, timed: Timed | None, numbers: Ints) -> Ints | None:
-        """What predictions await their labels under."""
+    def _ids(self, timed: Timed | None, count: int) -> Ints | None:
         if not (self.monitor.config.has_late_labels and "label" in self.selection.roles):
             return None
-        return numbers if timed is None else numbered(timed.hashes)
+        if timed is None:
+            return self.report.first_row + self.report.rows + np.arange(count)
+        return numbered(timed.hashes)
 
-    def _learn_late_labels(self, frame: pl.DataFrame, ids: Ints | None, new: Ints) -> None:
-        if ids is not None and self.monitor.awaiting:
-            labels = (
-                frame["--label"].fill_nan(None)
-                if self.selection.has_numeric_labels
-                else frame["--label"]
-            )
-            is_due = np.isin(ids, self.monitor.awaited) & labels.is_not_null().to_numpy()
-            is_due[new] = False
-            if is_due.any():
-                self.report.late_labels += int(is_due.sum())
-                alarms = self.monitor.feedback(ids[is_due], labels.filter(is_due))
-                self.tell([*map(self._placed, alarms)], None)
+    def _learn_late_labels(self, rows: _Rows, new: Ints) -> None:
+        if rows.ids is None or not self.monitor.awaiting:
+            return
+        labels = rows.frame["--label"]
+        labels = labels.fill_nan(None) if self.selection.has_numeric_labels else labels
+        is_due = np.isin(rows.ids, self.monitor.awaited) & labels.is_not_null().to_numpy()
+        is_due[new] = False
+        if is_due.any():
+            self.report.late_labels += int(is_due.sum())
+            alarms = self.monitor.feedback(rows.ids[is_due], labels.filter(is_due))
+            self.tell([*map(self.origins.placed, alarms)], None)
 
-    def _run(
-        self,
-        chunk: Chunk,
-        frame: pl.DataFrame,
-        timed: Timed | None,
-        ids: Ints | None,
-        rows: Ints,
-        first: int,
-    ) -> None:
-        is_run = timed is None or bool((np.diff(rows) == 1).all())
-        own = frame.slice(rows[0], len(rows)) if is_run else frame[rows]
+    def _run(self, rows: _Rows, chosen: Ints) -> None:
+        frame, hashes, timed, ids = rows
+        is_run = timed is None or bool((np.diff(chosen) == 1).all())
         roles = {role: f"--{role}" for role in self.selection.roles}
-        given = None if ids is None else ids[rows]
-        if given is not None and timed is not None:  # equal rows may be waiting from earlier inputs
-            while (is_used := np.isin(given, self.monitor.awaited)).any():
-                given = np.where(is_used, mixed(given, given), given)
+        ids = None if ids is None else ids[chosen]
+        if ids is not None and timed is not None:  # equal rows may be waiting from earlier inputs
+            while (is_used := np.isin(ids, self.monitor.awaited)).any():
+                ids = np.where(is_used, mixed(ids, ids), ids)
         trace = self.monitor.run(
-            own,
+            frame.slice(chosen[0], len(chosen)) if is_run else frame[chosen],
             roles.get("label"),
             groups=roles.get("group"),
             columns=self.report.columns,
-            times=roles.get("time") if timed is None else timed.times[rows],
+            times=roles.get("time") if timed is None else timed.times[chosen],
             by=self.selection.by or None,
-            ids=given,
+            ids=ids,
         )
         if timed is not None:
-            self.numbers.append(first + rows)
-            self.edge = ordering.edge_after(timed, rows, *self.edge)
-            self.seen = self.seen.extended(timed.hashes[rows]) if self.remembers else self.seen
-        elif self.remembers:
-            self.seen = self.seen.extended(self._hashes(chunk.select(slice(rows[0], rows[-1] + 1))))
-        self.report.new_rows += len(rows) - trace.skipped
+            self.edge = ordering.edge_after(timed, chosen, *self.edge)
+        if self.remembers:
+            self.seen = self.seen.extended(hashes[chosen])
+        self.report.new_rows += len(chosen) - trace.skipped
         self.report.skipped += trace.skipped
-        self.tell([*map(self._placed, trace.alarms)], trace)
-
-    def _placed(self, alarm: Alarm) -> FileAlarm:
-        """With the input's own row numbers and times."""
-        report, names = self.report, self.report.columns
-        if len(self.numbers) > 1:
-            self.numbers = [np.concatenate(self.numbers)]
-
-        def place(row: int, time: Any) -> tuple[int, Any]:
-            if not self.numbers or row < self.before:
-                return row + self.counted - self.before, self.selection.table.times.spell(time)
-            own = int(self.numbers[0][row - self.before])
-            return report.first_row + own, pl.concat(self.times)[own - self.forgotten]
-
-        (index, time), (change, change_time) = (
-            place(alarm.index, alarm.time),
-            place(alarm.change, alarm.change_time),
-        )
-        first, last = sorted(place(row, None)[0] for row in alarm.interval)
-        fields: dict[str, Any] = attrs.asdict(alarm, recurse=False) | {
-            "column": names[0] if len(names) == 1 else alarm.column
-        }
-        fields |= {
-            "index": index,
-            "change": change,
-            "interval": (first, last),
-            "time": time,
-            "change_time": change_time,
-        }
-        return FileAlarm(**fields, id=FileAlarm.id_of(alarm))
+        self.tell([*map(self.origins.placed, trace.alarms)], trace)

@@ -99,7 +99,7 @@ def monitor_file(
             run.follow(selection.chunks())
         elif saved or "time" in selection.roles:  # any row may bear on which come first
             if chunks := list(selection.chunks()):
-                chunks = [Chunk.join(chunks)]
+                chunks = [Chunk.join(chunks)]  # which frees the pieces
                 intake.take(chunks[0], cut if table.may_end_early else None)
         else:
             for chunk in read_ahead(selection.chunks()):

@@ -47,31 +47,20 @@ class Seen(NamedTuple):
             )
         return len(rows) < 4 and bool(np.isin(rows, self.hashes.values).all())
 
-    def placed(self, hashes: Ints, file: str | None) -> "Seen":
-        """With the number that an input's first row has, or would have, among those taken."""
-        start = self._start_of(hashes.astype(np.int32), file)
-        is_new = self.hashes.size and self.start != start and start + len(hashes) > self.total
-        has_rotated = start == self.total and self.has_rotated is not False
-        return self._replace(
-            start=start, file=file, has_rotated=has_rotated if is_new else self.has_rotated
-        )
+    def placed(self, hashes: Ints, file: str | None) -> tuple["Seen", list[str]]:
+        """With the number that an input's first row has, or would have; and any doubt of that."""
+        start, doubts = self._start_of(hashes.astype(np.int32), file)
+        has_rotated = self.has_rotated
+        if self.hashes.size and self.start != start and start + len(hashes) > self.total:
+            has_rotated = start == self.total and has_rotated is not False
+        return self._replace(start=start, file=file, has_rotated=has_rotated), doubts
 
-    def doubts(self, hashes: Ints) -> list[str]:
-        """For an input that has just been placed."""
-        if self.start < self.total or not (self.hashes.size and len(hashes)):
-            return []
-        shared = self._longest_overlap(hashes.astype(np.int32))
-        cause = f"Its first {shared:,} rows equal the last that were taken, but vary little"
-        return [f"{cause}, so were taken as new. With --time there is no doubt."] * (
-            shared >= DOUBT
-        )
-
-    def _start_of(self, rows: Any, file: str | None) -> int:
+    def _start_of(self, rows: Any, file: str | None) -> tuple[int, list[str]]:
         if not (self.hashes.size and len(rows)):
-            return self.total
+            return self.total, []
         agrees, is_same = self._agreement(rows, self.start), file == self.file
         if is_same and agrees.all() and self.start + len(rows) >= self.total:
-            return self.start
+            return self.start, []
         information, shared = self._information(rows[: self.total]), self._longest_overlap(rows)
         exact, rough = self.total - shared, self._best_start(rows[: 2 * self.total], information)
         for start in self.start, exact, rough:
@@ -80,11 +69,11 @@ class Seen(NamedTuple):
                     raise ConformalError(
                         "it has new rows above those that were taken. Pass --time."
                     )
-                return start
+                return start, []
         if shared >= DOUBT:
             is_quiet_file = file and not is_same and (rows[:shared] == rows[0]).all()
             if self.has_rotated or is_quiet_file:
-                return self.total
+                return self.total, [doubt(shared, "new")]
             raise ConformalError(
                 f"its first {shared:,} rows equal the last that were taken, but vary too little "
                 "to tell whether they are the same rows. Pass --time from the first run on."
@@ -103,7 +92,7 @@ class Seen(NamedTuple):
                 "it has changed within the rows that the state has already taken. "
                 "Pass --time from the first run on, so that rows can be told apart."
             )
-        return self.total
+        return self.total, []
 
     def _agreement(self, rows: Any, start: int) -> Any:
         """For each of the rows that would then lie on a kept one, whether it is equal."""
@@ -155,6 +144,13 @@ class Seen(NamedTuple):
             -np.inf,
         )
         return int(shifts[merit.argmax()]) + self.total - len(kept)
+
+
+def doubt(shared: int, taken_as: str) -> str:
+    return (
+        f"Its first {shared:,} rows equal the last that were taken, but vary little, "
+        f"so were taken as {taken_as}. With --time there is no doubt."
+    )
 
 
 def rows_under_bookmark(

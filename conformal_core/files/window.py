@@ -68,7 +68,7 @@ class Window:
     def number_rows(self, delivery: Delivery) -> Delivery:
         """Where each row is a track with no key, its id is its number among all."""
         hashes = delivery.batch.hashes
-        seen = self.seen.placed(hashes, self.file)
+        seen, _ = self.seen.placed(hashes, self.file)
         self.seen = seen.extended(hashes[seen.total - seen.start :])
         ids = [*map(str, range(seen.start, seen.start + len(hashes)))]
         return delivery._replace(batch=delivery.batch._replace(ids=ids))
