@@ -55,10 +55,8 @@ class Columns(NamedTuple):
     def read(
         self, file: str | Path, reading: Options, named: Collection[str], is_resumed: bool = False
     ) -> "_Read":
-        roles, may_be_rows = (
-            self.roles(),
-            bool(self.probabilities) and self.roles().get("track 0") == "track",
-        )
+        roles = self.roles()
+        may_be_rows = bool(self.probabilities) and roles.get("track 0") == "track"
         wanted = {
             role: name for role, name in roles.items() if not (may_be_rows and role == "track 0")
         }

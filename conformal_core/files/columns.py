@@ -76,22 +76,15 @@ class Selection(NamedTuple):
                 raise ConformalError(
                     f"{table.name} has dates in {names}. Name the time with --time."
                 )
-            watched, roles = (
-                [one for one in watched if one not in dated],
-                {"time": dated[0]} | roles,
-            )
+            watched = [one for one in watched if one not in dated]
+            roles = {"time": dated[0]} | roles
         if not watched:
             raise ConformalError(f"{table.name} has no column left to watch.")
         categorical = [one for one in watched if one in stated or types.get(one) == "text"]
         optional = ["time"] + ["label"] * config.has_late_labels
         if "time" not in roles:
-            table.check_not_backwards(
-                [
-                    *watched,
-                    *roles.values(),
-                    *(table.find(x) for x in columns.exclude if table.has(x)),
-                ]
-            )
+            ignored = [table.find(name) for name in columns.exclude if table.has(name)]
+            table.check_not_backwards([*watched, *roles.values(), *ignored])
         is_numeric = "label" in roles and _takes_numeric_labels(config)
         return cls(table, watched, categorical, roles, is_numeric, optional)
 

@@ -134,19 +134,15 @@ def _workbook(path: Path, wanted: Sequence[str], options: Options) -> Source:
         for number, cells in rows[:FIRST_LINES]
     ]
     found = layout.of_rows(first, wanted)
-    numbers, body = (
-        [n for n, _ in rows if n > found.skipped],
-        [r for n, r in rows if n > found.skipped],
-    )
+    numbers = [number for number, _ in rows if number > found.skipped]
+    body = [cells for number, cells in rows if number > found.skipped]
     leading = [next(str(cell) for cell in cells if cell is not None) for cells in body]
     if body and layout.is_total(leading[-1]) and not any(map(layout.is_total, leading[:-1])):
         raise BadLine(numbers[-1], layout.TOTAL)
 
     def pieces(columns: list[int]) -> Iterator[Piece]:
-        yield (
-            _frame({column: _column(body, column) for column in columns}, numbers, options.decimal),
-            [],
-        )
+        cells = {column: _column(body, column) for column in columns}
+        yield _frame(cells, numbers, options.decimal), []
 
     return Source(found.names, pieces, functools.partial(_column, body[:FIRST_LINES]), "row")
 

@@ -78,9 +78,8 @@ def edge_after(rows: Timed, new: Ints, edge: Ints, owners: Ints) -> tuple[Ints, 
     streams = _stream_codes(rows)[rows.streams[last]]
     moments = mixed(streams, bits_of(rows.times[last]))
     is_kept = ~np.isin(owners[:, 0], streams) | np.isin(owners[:, 1], moments)
-    return np.append(edge[is_kept], rows.hashes[last]), np.vstack(
-        [owners[is_kept], np.column_stack([streams, moments])]
-    )
+    owners = np.vstack([owners[is_kept], np.column_stack([streams, moments])])
+    return np.append(edge[is_kept], rows.hashes[last]), owners
 
 
 def _stream_codes(rows: Timed) -> Ints:
@@ -130,9 +129,8 @@ def _against(
         raise ConformalError("its times are of another kind than those in the state.")
     taken = np.sort(taken[~np.isnan(taken)])
     counts = taken.searchsorted(times, "right") - taken.searchsorted(times, "left")
-    is_old = (np.arange(len(times)) - times.searchsorted(times) < counts) | (times < taken[0]) * (
-        len(taken) >= 2**17
-    )
+    is_old = np.arange(len(times)) - times.searchsorted(times) < counts
+    is_old |= (times < taken[0]) & (len(taken) >= 2**17)
     at_edge = np.flatnonzero(times == taken[-1])
     if len(edge) and len(at_edge):  # only their cells tell rows of one time apart
         is_known = np.isin(numbered(hashes[at_edge]), numbered(edge))
@@ -160,11 +158,6 @@ def gaps(monitor: Monitor, new: dict[Any, int]) -> list[Gap]:
             longest = LONG * max(usual[len(usual) // 2], usual[len(usual) * 9 // 10 - 1] / 2)
             for place in np.flatnonzero(spans > longest).tolist():
                 if place >= len(own) - 1 - new.get(key, 0):
-                    found.append(
-                        Gap(
-                            key,
-                            own[place].item(),
-                            own[place + 1].item() if place + 1 < len(own) else None,
-                        )
-                    )
+                    stop = own[place + 1].item() if place + 1 < len(own) else None
+                    found.append(Gap(key, own[place].item(), stop))
     return found

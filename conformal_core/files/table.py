@@ -5,7 +5,7 @@ import functools
 import itertools
 import lzma
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -42,10 +42,8 @@ class Chunk(NamedTuple):
     def is_whole(self) -> Bools:
         return ~any_of(self.missing.values(), len(self.numbers))
 
-    def select(self, rows: slice | Bools) -> "Chunk":
-        texts = self.texts
-        if texts.width:
-            texts = texts[rows] if isinstance(rows, slice) else texts.filter(rows)
+    def select(self, rows: Bools) -> "Chunk":
+        texts = self.texts.filter(rows) if self.texts.width else self.texts
         missing = {name: flags[rows] for name, flags in self.missing.items()}
         return Chunk(
             self.numbers[rows], texts, missing, None if self.times is None else self.times[rows]
@@ -61,10 +59,8 @@ class Chunk(NamedTuple):
             )
             for name in {name: 0 for one in chunks for name in one.missing}
         }
-        numbers, texts = (
-            np.concatenate([one.numbers for one in chunks]),
-            pl.concat(one.texts for one in chunks),
-        )
+        numbers = np.concatenate([one.numbers for one in chunks])
+        texts = pl.concat(one.texts for one in chunks)
         times = [one.times for one in chunks if one.times is not None]
         return cls(numbers, texts, missing, np.concatenate(times) if times else None)
 
@@ -202,7 +198,7 @@ class Table:
             first, latest = held[0][0][str(column)], piece[0][str(column)]
             if self.times.is_settled_by(_typed(first.head(TRIED)), _typed(latest.tail(TRIED))):
                 break
-        yield from _as_one(iter(held))
+        yield from _as_one(held)
         del held
         yield from pieces
 
@@ -322,13 +318,10 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def _as_one(pieces: Iterator[Piece]) -> Iterator[Piece]:
+def _as_one(pieces: Iterable[Piece]) -> Iterator[Piece]:
     if listed := list(pieces):
-        frames = [frame.cast({LINE: pl.Int64}) for frame, _ in listed]
-        yield (
-            pl.concat(frames, how="vertical_relaxed"),
-            [one for _, faults in listed for one in faults],
-        )
+        frame = pl.concat((frame for frame, _ in listed), how="vertical_relaxed")
+        yield frame, [one for _, faults in listed for one in faults]
 
 
 def _by_runs(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
