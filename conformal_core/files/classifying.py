@@ -186,7 +186,7 @@ def classify_file(
         favoured = (
             columns.positive or files.by_value(classifier.labels)[-1] if columns.llr else None
         )
-        answers = FileAnswers(result, news, favoured, remarks)
+        answers = FileAnswers(result, news, favoured, remarks + news.doubts)
         if show:
             show(answers)
         checkpoint.save()

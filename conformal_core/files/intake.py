@@ -153,6 +153,7 @@ class Intake:
         report.repeated.add(found.repeated, start, typed)
         report.late.add(found.late, start, typed)
         report.changed.add(changed, start, typed)
+        report.unsure.add(found.unsure, start, typed)
         report.alike += found.alike
         report.was_sorted |= bool((found.new[1:] < found.new[:-1]).any())
         report.taken.update(timed.counts(found.new))

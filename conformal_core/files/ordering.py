@@ -12,6 +12,7 @@ from conformal_core.streams.monitor import Monitor
 from conformal_core.types import Bools, ConformalError, Ints
 
 LONG = 10  # a gap is long at this many of the usual spacings, and half as many of the longer ones
+SPLIT = "as taken already, though equal events of one time may have been split between inputs"
 
 
 class Timed(NamedTuple):
@@ -43,6 +44,7 @@ class Sorted(NamedTuple):
     alike: int  # how many others equal an earlier one, among rows that share their times anyway
     late: Ints  # left out, as older than rows that had been taken
     old: Ints  # left out, since their times have been taken
+    unsure: Ints  # those of the old that may instead be further events of the latest time
 
 
 def in_order(rows: Timed, monitor: Monitor, edge: Ints, going_on: Collection[Any]) -> Sorted:
@@ -57,7 +59,7 @@ def in_order(rows: Timed, monitor: Monitor, edge: Ints, going_on: Collection[Any
     taken = {key: times for key in streams if len(times := monitor.times(key))}
     has_ties = any((own[-1000:][1:] == own[-1000:][:-1]).any() for own in taken.values())
     is_repeat, alike = _repeats(rows, has_ties)
-    is_old, is_late = np.zeros((2, len(is_repeat)), bool)
+    is_old, is_late, is_at_edge = np.zeros((3, len(is_repeat)), bool)
     for key, times in taken.items():
         own = streams[key][~is_repeat[streams[key]]]
         if key in going_on:
@@ -66,8 +68,11 @@ def in_order(rows: Timed, monitor: Monitor, edge: Ints, going_on: Collection[Any
                 is_repeat[own] = np.isin(rows.hashes[own], edge)
         elif len(own):
             is_old[own], is_late[own] = _against(rows.times[own], rows.hashes[own], times, edge)
+            is_at_edge[own] = rows.times[own] == times[-1]
     repeated, late, old = map(np.flatnonzero, (is_repeat, is_late, is_old))
-    return Sorted(order[~(is_old | is_late | is_repeat)[order]], repeated, alike, late, old)
+    is_unsure = has_ties and is_at_edge[old].all()  # an older row would prove the overlap
+    new = order[~(is_old | is_late | is_repeat)[order]]
+    return Sorted(new, repeated, alike, late, old, old if is_unsure else old[:0])
 
 
 def edge_after(rows: Timed, new: Ints, edge: Ints, owners: Ints) -> tuple[Ints, Ints]:

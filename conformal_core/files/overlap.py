@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from conformal_core.data.recent import Recent
-from conformal_core.types import ConformalError, Floats, Ints
+from conformal_core.types import ConformalError, Floats, Ints, counted
 
 KEPT = 2**20  # rows, by four bytes each
 TELLING = math.log(500)  # how unlikely by chance an overlap must be, as a negative log
@@ -60,7 +60,8 @@ class Seen(NamedTuple):
             return self.total, []
         agrees, is_same = self._agreement(rows, self.start), file == self.file
         if is_same and agrees.all() and self.start + len(rows) >= self.total:
-            return self.start, []
+            is_sure = not len(agrees) or self._is_overlap(rows, self.start)
+            return self.start, [] if is_sure else [doubt(self.total - self.start, "old")]
         information, shared = self._information(rows[: self.total]), self._longest_overlap(rows)
         exact, rough = self.total - shared, self._best_start(rows[: 2 * self.total], information)
         for start in self.start, exact, rough:
@@ -92,7 +93,7 @@ class Seen(NamedTuple):
                 "it has changed within the rows that the state has already taken. "
                 "Pass --time from the first run on, so that rows can be told apart."
             )
-        return self.total, []
+        return self.total, [doubt(shared, "new")] if shared else []
 
     def _agreement(self, rows: Any, start: int) -> Any:
         """For each of the rows that would then lie on a kept one, whether it is equal."""
@@ -148,8 +149,9 @@ class Seen(NamedTuple):
 
 def doubt(shared: int, taken_as: str) -> str:
     return (
-        f"Its first {shared:,} rows equal the last that were taken, but vary little, "
-        f"so were taken as {taken_as}. With --time there is no doubt."
+        f"Its first {counted(shared, 'row')} may be the last that were taken, or equal them by "
+        f"chance, and {'was' if shared == 1 else 'were'} taken as {taken_as}. "
+        "With --time there is no doubt."
     )
 
 

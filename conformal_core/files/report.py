@@ -65,6 +65,7 @@ class FileReport:
     repeated: LeftOut = attrs.Factory(LeftOut)
     late: LeftOut = attrs.Factory(LeftOut)
     changed: LeftOut = attrs.Factory(LeftOut)
+    unsure: LeftOut = attrs.Factory(LeftOut)
     alike: int = 0
     late_labels: int = 0
     was_sorted: bool = False
@@ -99,7 +100,7 @@ class FileReport:
             spellings[unicodedata.normalize("NFKC", str(key)).casefold().strip(".,;")].append(key)
         alike = [" and ".join(map(repr, keys)) for keys in spellings.values() if len(keys) > 1]
         said = [f"{keys} look alike, but are separate streams." for keys in alike[:NAMED]]
-        return self.remarks + said
+        return [*self.remarks, *self.unsure.sentence("row", ordering.SPLIT), *said]
 
     def _sentences(self) -> Iterator[str]:
         def of(gap: Gap) -> str:

@@ -18,10 +18,11 @@ from conformal_core.data.recent import Recent
 from conformal_core.files.checkpoint import settings_in
 from conformal_core.files.delivery import Batch, Delivery, Track
 from conformal_core.files.hashes import count_distinct, name_codes, numbered
+from conformal_core.files.ordering import SPLIT
 from conformal_core.files.overlap import DOUBT, TELLING, Seen, rows_under_bookmark
 from conformal_core.tracks.classifier import TrackClassifier
 from conformal_core.tracks.results import TrackResult
-from conformal_core.types import Bools, ConformalError, Ints
+from conformal_core.types import Bools, ConformalError, Ints, counted
 
 MOST_TRACKS, MOST_CELLS = 5000, 2**19  # in the window
 KEY, ROWS, FIRST, LAST, LABEL = range(5)  # what is kept of each track before the window
@@ -36,6 +37,7 @@ class News:
     unlearned: list[str] = attrs.Factory(list)  # of those, the ones that came too late for that
     late_rows: int = 0  # of tracks before the window
     dropped: list[str] = attrs.Factory(list)  # tracks that only a half-written line had
+    doubts: list[str] = attrs.Factory(list)  # of whether rows were new
 
 
 class Window:
@@ -68,7 +70,7 @@ class Window:
     def number_rows(self, delivery: Delivery) -> Delivery:
         """Where each row is a track with no key, its id is its number among all."""
         hashes = delivery.batch.hashes
-        seen, _ = self.seen.placed(hashes, self.file)
+        seen, self.news.doubts = self.seen.placed(hashes, self.file)
         self.seen = seen.extended(hashes[seen.total - seen.start :])
         ids = [*map(str, range(seen.start, seen.start + len(hashes)))]
         return delivery._replace(batch=delivery.batch._replace(ids=ids))
@@ -194,6 +196,10 @@ class Window:
         if not (tracks := batch.tracks(np.flatnonzero(is_kept).tolist())):
             return grown, resumed
         join = _by_times if is_timed else self._joiner(tracks, batch.hashes)
+        if is_timed and (split := [x for x in tracks if _may_be_split(self.tracks[x], tracks[x])]):
+            self.news.doubts.append(
+                f"Rows of {counted(len(split), 'track')} left out, {SPLIT}: {', '.join(split[:3])}."
+            )
         order = {name: place for place, name in enumerate(self.tracks)}
         for name, track in tracks.items():
             whole = join(old := self.tracks[name], track)
@@ -218,6 +224,11 @@ class Window:
         is_overlap = all(shared) and (
             -sum(shared) * np.log(chance) > TELLING or sum(shared) >= DOUBT
         )
+        if any(shared) and not is_overlap:
+            self.news.doubts.append(
+                f"{counted(sum(shared), 'row')} taken as new, though equal to earlier rows of the "
+                "same track, since the values vary little. With --time there is no doubt."
+            )
         return lambda old, new: _joined(old, new, is_overlap * _overlap(old.hashes, new.hashes))
 
     def _extend(self, name: str, place: int, track: Track) -> None:
@@ -284,6 +295,13 @@ def _by_values(old: Track, new: Track) -> Track:
     shared = _overlap(old.hashes, new.hashes)
     is_copy = not shared and 2 * np.isin(old.hashes, new.hashes).sum() >= len(old.hashes) > 1
     return new if is_copy and len(new.hashes) >= len(old.hashes) else _joined(old, new, shared)
+
+
+def _may_be_split(old: Track, new: Track) -> bool:
+    """Whether a track whose rows share their times goes on with a row like one of its latest."""
+    is_at_edge = old.times[0] < old.times[-1] == new.times[0]
+    is_equal = np.isin(new.hashes, old.hashes).any()
+    return bool(is_at_edge and is_equal and len(np.unique(old.times)) < len(old.times))
 
 
 def _by_times(old: Track, new: Track) -> Track:

@@ -316,3 +316,42 @@ def test_a_mistyped_year_does_not_make_all_later_rows_late(conformal):
     pl.DataFrame({"t": [*days[:9], "2042-01-10", *days[10:]], "v": 1}).write_csv("a.csv")
     complaint = conformal("monitor", "a.csv", "--time", "t", "--state", "s").complaint
     assert 'line 11, column "t": "2042-01-10" is far later' in complaint
+
+
+def test_a_flat_file_that_equals_the_last_is_named(conformal):
+    flat = pl.DataFrame({"v": [0] * 30})
+    assert not resume(conformal, flat)["notes"]
+    report = resume(conformal, flat)
+    assert report["new_rows"] == 0 and "first 30 rows may be the last" in report["notes"][0]
+
+
+def test_an_unchanged_file_that_varies_leaves_no_doubt(conformal):
+    resume(conformal, steps())
+    assert not resume(conformal, steps())["notes"]
+
+
+def test_a_short_overlap_of_few_values_is_named(conformal):
+    resume(conformal, pl.DataFrame({"v": [0, 1] * 20 + [1, 1, 0]}))
+    report = resume(conformal, pl.DataFrame({"v": [1, 1, 0, 0, 0, 1]}), name="b.csv")
+    assert report["new_rows"] == 6 and "first 3 rows may be the last" in report["notes"][0]
+
+
+def test_a_short_overlap_of_a_tracks_few_values_is_named(conformal):
+    table = interleaved().with_columns(llr=pl.col("llr").sign())
+    answer(conformal, table[:300])
+    assert "taken as new, though equal" in answer(conformal, table[298:]).out
+
+
+@pytest.mark.parametrize(("start", "is_named"), [(100, True), (90, False)])
+def test_equal_events_that_a_rotation_may_have_split_are_named(conformal, start, is_named):
+    events = pl.DataFrame({"t": np.arange(200) // 3, "v": np.arange(200) // 7 % 2})
+    resume(conformal, events[:100], "--time", "t")
+    notes = resume(conformal, events[start:], "--time", "t", name="b.csv")["notes"]
+    assert any("split between inputs: 99 (33)" in note for note in notes) == is_named
+
+
+def test_a_tracks_equal_rows_that_a_rotation_may_have_split_are_named(conformal):
+    head = "t,track,label,llr\n"
+    answer(conformal, head + "1,a,0,-1\n1,a,0,-2\n2,a,0,-1\n1,b,1,1\n", "--time", "t")
+    printed = answer(conformal, head + "2,a,0,-1\n3,a,0,-3\n", "--time", "t").out
+    assert "split between inputs: a." in printed
