@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import conformal_core as cc
+from conformal_core.data import frames
 from conformal_core.files import text, writing
 from conformal_core.files.layout import Layout
 from conformal_core.files.table import Options, Table, read_numbers
@@ -207,3 +208,11 @@ def test_any_cells_that_python_quotes_are_read_back(rows):
     assert [[(c or "").strip() for c in row] for row in found] == [
         [cell.strip() for cell in row] for row in rows
     ]
+
+
+@pytest.mark.parametrize("kind", [pl.Int8, pl.String, pl.Categorical, pl.Enum(["3", "5", "7"])])
+def test_a_polars_column_is_numbered_in_the_order_of_its_first_rows(kind):
+    column = pl.concat([pl.Series(["7", None]), pl.Series(["3", "7", None])]).cast(kind)
+    places, distinct = frames.factorize(column, 5, "ids")
+    assert (places.tolist(), distinct) == ([0, 1, 2, 0, 1], column[:3].to_list())
+    assert frames.grouped(places, np.bincount(places)).tolist() == [0, 3, 1, 4, 2]
