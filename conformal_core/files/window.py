@@ -104,7 +104,7 @@ class Window:
         is_earlier = places >= 0
         is_kept = np.fromiter(map(self.tracks.__contains__, batch.ids), bool, len(batch.ids))
         self.fresh = batch.where(~(is_earlier | is_kept))
-        resumed = self._merge_earlier(batch, is_earlier, places)
+        resumed = self._merge_earlier(batch, places)
         grown, resumed_kept = self._merge_kept(batch, is_kept & ~is_earlier, delivery.is_timed)
         resumed |= resumed_kept
         is_many = len(resumed) > min(max(len(self.fresh.ids) + grown, 1), 4)
@@ -172,16 +172,18 @@ class Window:
         )
         return found["row"].fill_null(-1).to_numpy()
 
-    def _merge_earlier(self, batch: Batch, is_earlier: Bools, places: Ints) -> Resumed:
+    def _merge_earlier(self, batch: Batch, places: Ints) -> Resumed:
         """Such tracks can take a label, but no more rows."""
-        batch, places = batch.where(is_earlier), places[is_earlier]
+        if not (is_earlier := places >= 0).any():
+            return {}
         known, starts = self.earlier[places], batch.offsets[:-1]
         taken = np.zeros(len(places), np.int64)  # how many of each one's first rows
         ends = np.flatnonzero(batch.hashes == known[:, LAST].repeat(batch.lengths))
         owners = starts.searchsorted(ends, "right") - 1
         np.maximum.at(taken, owners, ends - starts[owners] + 1)
         taken = np.where(batch.hashes[starts] == known[:, FIRST], known[:, ROWS], taken)
-        added, labels = (batch.lengths - taken).clip(min=0), self._numbers(batch.labels)
+        added = (batch.lengths - taken).clip(min=0) * is_earlier
+        labels = np.where(is_earlier, self._numbers(batch.labels), -1)
         self.news.late_rows += int(added.sum())
         for n in np.flatnonzero((labels >= 0) & (labels != known[:, LABEL])).tolist():
             if added[n] and known[n, LABEL] >= 0:
