@@ -32,6 +32,11 @@ def summing_helper(function: F) -> F:
     return cast(F, _Kernel(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"}))
 
 
+def intrinsic(signature: str, emit: Callable[..., Any]) -> Any:
+    """A function of three arguments for kernels to call, whose LLVM instructions `emit` writes."""
+    return _Intrinsic(emit, signature=signature)
+
+
 class _Kernel:
     def __init__(self, function: Any, **options: Any) -> None:
         self.function = function
@@ -54,6 +59,14 @@ class _Kernel:
             compiled = _numba().njit(self.function, **options)
         scope[self.function.__name__] = compiled
         return compiled
+
+
+class _Intrinsic(_Kernel):
+    @functools.cached_property
+    def compiled(self) -> Any:
+        numba = _numba()
+        types, result = numba.core.sigutils.normalize_signature(self.options["signature"])
+        return numba.extending.intrinsic(lambda _, a, b, c: (result(*types), self.function))
 
 
 def _is_known(option: str) -> bool:

@@ -1,6 +1,6 @@
 """Online ranks in O(log n): one counted B-tree for each category, in one pool of rows.
 
-A leaf is one row of scores in no order. A branch is two rows: the lowest score of each child
+A leaf is one row of sorted scores. A branch is two rows: the lowest score of each child
 and the count of scores before it, then the children's rows. Spare places hold infinity, so a
 search compares a whole row at once and never branches.
 """
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from conformal_core.compiled import helper
 from conformal_core.inference.draws import uniform
+from conformal_core.inference.nodes import FAN, LEAF, add_to_branch, add_to_leaf, branch_at_most, branch_below, leaf_below
 from conformal_core.types import Floats, Ints
 
-LEAF = 64
-FAN = 32
+POSITIVE = 2**40 - 1  # an index under this mask spares numba its check for a negative one
 LARGEST = 1e300  # scores are clamped to this, which leaves infinity free to mark spare places
 ROOT, HEIGHT, TOTAL = range(3)  # columns of `Tree.roots`
 SCORES, NODES = range(2)  # places in `Tree.filled`
@@ -133,15 +133,10 @@ def count_below(tree: Tree, score: float, category: int) -> float:
     if roots[category, TOTAL] == 0:
         return count
     for _ in range(roots[category, HEIGHT]):
-        child = -1
-        for j in range(nodes.shape[1] // 2):
-            child += nodes[row, j] < score
+        child = branch_below(nodes, row, score) - 1
         count += nodes[row, FAN + child]
-        row = np.int64(nodes[row + 1, child])
-    below = 0
-    for j in range(nodes.shape[1]):
-        below += nodes[row, j] < score
-    return count + below
+        row = _child(nodes, row, child)
+    return float(count + leaf_below(nodes, row, score))
 
 
 @helper
@@ -150,31 +145,27 @@ def insert(tree: Tree, score: float, category: int) -> tuple[float, float]:
     nodes, roots = tree.nodes, tree.roots
     if roots[category, TOTAL] == 0 or nodes[roots[category, ROOT], FAN - 1] < np.inf:
         _add_root(tree, category)
-    row, at_most, lowest = roots[category, ROOT], 0.0, -np.inf
+    row, at_most, lowest = roots[category, ROOT] & POSITIVE, 0.0, -np.inf
     for height in range(roots[category, HEIGHT], 0, -1):
-        child = -1
-        for j in range(nodes.shape[1] // 2):
-            child += nodes[row, j] <= score
-        if nodes[np.int64(nodes[row + 1, child]), LEAF - 1 if height == 1 else FAN - 1] < np.inf:
+        child = (branch_at_most(nodes, row, score) - 1) & POSITIVE
+        if nodes[_child(nodes, row, child), LEAF - 1 if height == 1 else FAN - 1] < np.inf:
             _split(tree, row, child, height == 1)
             child += nodes[row, child + 1] <= score
-        for j in range(nodes.shape[1] // 2):
-            nodes[row, FAN + j] += 1.0 if j > child else 0.0
         at_most += nodes[row, FAN + child]
-        lowest = nodes[row, child]
-        row = np.int64(nodes[row + 1, child])
-    tally = 0  # three counts in one pass: less than, at most, and present
-    for j in range(nodes.shape[1]):
-        here = nodes[row, j]
-        tally += (here < score) + ((here <= score) << 8) + ((here < np.inf) << 16)
-    nodes[row, tally >> 16] = score
-    size = tree.filled[SCORES]
+        lowest, parent, row = nodes[row, child], row, _child(nodes, row, child)
+        add_to_branch(nodes, parent, score)
+    below, here = leaf_below(nodes, row, score), add_to_leaf(nodes, row, score)
+    size = tree.filled[SCORES] & POSITIVE
     tree.scores[size], tree.categories[size], tree.filled[SCORES] = score, category, size + 1
     roots[category, TOTAL] += 1
-    at_most += tally >> 8 & 255
     if lowest == score:  # its equals may run on into earlier leaves
-        return at_most, at_most - count_below(tree, score, category)
-    return at_most, float((tally >> 8 & 255) - (tally & 255))
+        return at_most + here, at_most + here - count_below(tree, score, category)
+    return at_most + here, float(here - below)
+
+
+@helper
+def _child(nodes: Floats, row: int, child: int) -> int:
+    return int(nodes[row + 1, child]) & POSITIVE
 
 
 @helper
@@ -204,7 +195,9 @@ def _split(tree: Tree, parent: int, child: int, is_leaf: bool) -> None:
     left = int(nodes[parent + 1, child])
     right = _new_node(tree, is_leaf)
     if is_leaf:
-        lowest, kept = _share_leaf(nodes, left, right), LEAF / 2
+        lowest, kept = nodes[left, LEAF // 2], LEAF / 2
+        for j in range(LEAF // 2):
+            nodes[right, j], nodes[left, LEAF // 2 + j] = nodes[left, LEAF // 2 + j], np.inf
     else:
         lowest, kept = nodes[left, FAN // 2], nodes[left, FAN + FAN // 2]
         for j in range(FAN // 2):
@@ -219,27 +212,3 @@ def _split(tree: Tree, parent: int, child: int, is_leaf: bool) -> None:
     nodes[parent, child + 1] = lowest
     nodes[parent, FAN + child + 1] = nodes[parent, FAN + child] + kept
     nodes[parent + 1, child + 1] = right
-
-
-@helper
-def _share_leaf(nodes: Floats, left: int, right: int) -> float:
-    """Divide a full leaf at its median, which is returned."""
-    median, below = 0.0, 0
-    for i in range(LEAF):
-        median, below, at_most = nodes[left, i], 0, 0
-        for j in range(nodes.shape[1]):
-            below += nodes[left, j] < median
-            at_most += nodes[left, j] <= median
-        if below <= LEAF // 2 < at_most:
-            break
-    kept, moved, ties_kept = 0, 0, LEAF // 2 - below
-    for j in range(LEAF):
-        score = nodes[left, j]
-        stays = (score < median) | ((score == median) & (ties_kept > 0))
-        ties_kept -= score == median
-        nodes[left, kept] = nodes[right, moved] = score
-        kept += stays
-        moved += not stays
-    for j in range(LEAF // 2, LEAF):
-        nodes[left, j] = nodes[right, j] = np.inf
-    return median
