@@ -152,8 +152,9 @@ class AnytimeMeasure(NonconformityMeasure):
 class FullMeasure(NonconformityMeasure):
     """A stream's measure that depends on the whole bag, so every score may change with each row.
 
-    `score` is given the bag, and must not depend on its order. Labels come as numbers, which for
-    text are equal where the text is.
+    `score` is given the bag, and must not depend on its order. `tracks.values` has its rows, and
+    `tracks.labels` is None or their labels as numbers, which for text are equal where the text is.
+    Each row costs a call, on a bag that is thinned at 16,384 rows.
     """
 
     __slots__ = ()

@@ -83,7 +83,7 @@ PUBLIC = [
     cc.kernel,
     cc.helper,
 ]
-INTERNAL = {"saved", "restore", "answer", "config", "columns", "of", "count", "index"}
+INTERNAL = {"saved", "restore", "answer", "config", "columns", "count", "index"}
 
 
 def prose(thing):
@@ -118,7 +118,9 @@ def python():
         for name in dir(thing) if inspect.isclass(thing) else ():
             member = getattr(thing, name)
             is_method = inspect.isfunction(member) or inspect.ismethod(member)
-            is_public = name[0] != "_" and name not in INTERNAL
+            is_public = (
+                name[0] != "_" and name not in INTERNAL and (name != "of" or thing is study.Metric)
+            )
             if is_public and (is_method or isinstance(member, property)) and prose(member):
                 title = call(f".{name}", member) if is_method else f"`.{name}`"
                 yield f"**{title}**\n\n{prose(member)}"

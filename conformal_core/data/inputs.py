@@ -85,7 +85,8 @@ def as_tags(items: Any, count: int, what: str) -> NDArray[Any] | None:
 
 def check_accepts(measure: NonconformityMeasure, *inputs: str) -> None:
     if not set(inputs) & set(measure.accepts):
+        job = "classifier" if "values" in inputs else "monitor"
         raise ConformalError(
             f'The measure "{name_of(type(measure))}" takes {" or ".join(measure.accepts)}, '
-            f"not {' or '.join(inputs)}."
+            f"not {' or '.join(inputs)}. It is for a {job}."
         )

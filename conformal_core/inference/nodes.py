@@ -15,7 +15,7 @@ FAN = 32  # a branch's row has so many lowest scores, and then so many counts
 class Row:
     """Writes the instructions for the first `width` cells of a row."""
 
-    def __init__(self, context: Any, builder: Any, types: Any, values: Any, width: int) -> None:
+    def __init__(self, width: int, context: Any, builder: Any, types: Any, values: Any) -> None:
         from llvmlite import ir
 
         nodes, row, score = values
@@ -38,11 +38,13 @@ class Row:
         return self.builder.zext(self.builder.ctpop(bits), self.ir.IntType(64))
 
     def either(self, comparison: str, first: Any, second: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered(comparison, first, second), first, second)
+        return self.builder.select(
+            self.builder.fcmp_ordered(comparison, first, second), first, second
+        )
 
 
 def _operation(width: int, write: Callable[[Row], Any]) -> Any:
-    return intrinsic("int64(float64[:, ::1], int64, float64)", lambda *a: write(Row(*a, width)))
+    return intrinsic("int64(float64[:, ::1], int64, float64)", lambda *a: write(Row(width, *a)))
 
 
 def _sort_in(row: Row) -> Any:
@@ -58,7 +60,10 @@ def _count_in(row: Row) -> Any:
     """Each child whose lowest score is larger has one more before it."""
     builder, ones = row.builder, row.vector([1.0] * row.width)
     place = builder.gep(row.start, [row.ir.IntType(64)(1)])
-    counts, is_later = builder.load(place, align=8), builder.fcmp_ordered(">", row.cells, row.scores)
+    counts, is_later = (
+        builder.load(place, align=8),
+        builder.fcmp_ordered(">", row.cells, row.scores),
+    )
     builder.store(builder.select(is_later, builder.fadd(counts, ones), counts), place, align=8)
     return row.count("<=")
 

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 
 from conformal_core.compiled import helper
 from conformal_core.inference.draws import uniform
-from conformal_core.inference.nodes import FAN, LEAF, add_to_branch, add_to_leaf, branch_at_most, branch_below, leaf_below
+from conformal_core.inference.nodes import (
+    FAN,
+    LEAF,
+    add_to_branch,
+    add_to_leaf,
+    branch_at_most,
+    branch_below,
+    leaf_below,
+)
 from conformal_core.types import Floats, Ints
 
 POSITIVE = 2**40 - 1  # an index under this mask spares numba its check for a negative one

@@ -20,9 +20,10 @@ from conformal_core.streams.clock import Clock
 from conformal_core.streams.drift import Drift
 from conformal_core.streams.step import ColumnState, Scored, sample_of
 from conformal_core.streams.watcher import Advance, Given, Progress, Watcher
-from conformal_core.types import Floats, Ints, State, blame, checked
+from conformal_core.types import ConformalError, Floats, Ints, State, blame, checked
 
 MOST_ROWS = 2**14  # in the bag, since each new row meets them all
+TEXT = -(2.0**52)  # labels that are text become numbers below this
 COMPARED = 256  # of the latest rows, with the training rows
 
 
@@ -96,6 +97,7 @@ class FullWatcher(Watcher):
 
     def _added(self, bag: Members, new: Members, key: int) -> tuple[Members, Floats]:
         """The bag with each new row in turn, and -log p for each."""
+        _check_labels(bag, new)
         scores = np.empty(new.labels.size)
         for row, (cells, label, category) in enumerate(
             zip(new.values, new.labels.values[:, None], new.categories.values[:, None], strict=True)
@@ -162,8 +164,24 @@ def _members(tracks: Tracks, categories: Ints, rows: slice = slice(None)) -> Mem
         labels = np.full(len(values), np.nan)
     else:
         listed = tracks.labels[rows].tolist()
-        labels = np.array([x if isinstance(x, int | float) else code_of(x) for x in listed], float)
+        labels = np.array(
+            [x if isinstance(x, int | float) else _text_code(x) for x in listed], float
+        )
     return Members.of(values, labels, categories[rows])
+
+
+def _text_code(label: Any) -> float:
+    return TEXT * (1 + code_of(label) / 16)
+
+
+def _check_labels(bag: Members, new: Members) -> None:
+    labels = np.concatenate([bag.labels.values[-1:], new.labels.values])
+    kinds = {"missing": np.isnan(labels), "text": labels <= TEXT, "numbers": labels > TEXT}
+    if len(found := [kind for kind, flags in kinds.items() if flags.any()]) > 1:
+        raise ConformalError(
+            f"Some rows' labels are {found[0]} and others' are {found[1]}. A full measure compares "
+            "each row with earlier ones, and any of train, so all need labels of one kind, or none."
+        )
 
 
 def _saved(bag: Members | None) -> dict[str, Any] | None:

@@ -20,7 +20,7 @@ import numpy as np
 
 from conformal_core.plugin.specs import parameters_of, within
 from conformal_core.state.codec import Encoder
-from conformal_core.study.interfaces import Scenario, Stream, TrackSet
+from conformal_core.study.interfaces import Stream, TrackSet
 from conformal_core.study.runs import Job
 from conformal_core.types import ConformalError
 
@@ -69,7 +69,7 @@ def fingerprint(job: Job, data: str) -> str:
     modules = {type(plugin).__module__.partition(".")[0] for plugin in within(plugins)}
     parts += [_source_digest(name) for name in sorted({*modules, __name__, "conformal_plugins"})]
     parts += [uuid.uuid4().hex for _ in encoder.models]  # nothing tells if these have changed
-    parts += [np.__version__, *map(_file_digest, files_of(job.scenario))]
+    parts += [np.__version__, *map(_file_digest, files_of(plugins))]
     digest = hashlib.sha256(json.dumps(parts).encode())
     for array in encoder.arrays:
         digest.update(array.tobytes())
@@ -84,9 +84,14 @@ def digest_of(drawn: Stream | TrackSet) -> str:
     return str(joblib.hash([rows.tolist() if rows.dtype == object else rows, drawn[1]]))
 
 
-def files_of(scenario: Scenario) -> list[Path]:
-    """Those that its parameters name."""
-    names = [x for x in parameters_of(scenario).values() if isinstance(x, str | Path)]
+def files_of(plugins: Any) -> list[Path]:
+    """Those that their parameters name."""
+    names = [
+        x
+        for one in within(plugins)
+        for x in parameters_of(one).values()
+        if isinstance(x, str | Path)
+    ]
     return [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113, never raises
 
 

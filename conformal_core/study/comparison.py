@@ -79,7 +79,7 @@ class Comparison:
         ]
 
     def tables(self) -> list[Table]:
-        """As text: the means, and then any paired differences, meetings of curves and ranks."""
+        """To print: the means, and any paired differences, meetings of curves and ranks."""
         return tables(self.summary, self.failures, self._plan)
 
     def document(self) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class Comparison:
         return {
             "summary": plain(self.summary),
             "overall": self.overall,
-            "meetings": self.meetings,
+            "meetings": plain(self.meetings),
             "failures": self.failures,
             "reused": self.reused,
             "runs": self.rows,

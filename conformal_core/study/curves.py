@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conformal_core.study.estimates import Estimate
 from conformal_core.study.figures import Curve
 from conformal_core.study.plan import Plan
 from conformal_core.study.runs import Row
+from conformal_core.types import Floats
 
 
 class Line(NamedTuple):
@@ -50,14 +52,18 @@ def meetings(summary: list[Row], plan: Plan) -> list[Row]:
     for scenario, method, points in lines(summary, curve):
         known = [row for row in points if curve.x not in row["lower_bounds"]]
         if len(known) > 1:
-            measured[scenario, method] = np.array(
-                [[row[name].mean for row in known] for name in (curve.x, curve.y)]
+            measured[scenario, method] = np.transpose(
+                [(row[curve.x].mean, row[curve.y].mean, row[curve.y].margin or 0) for row in known]
             )
-    at = curve.at or _round_values([xs for xs, _ in measured.values()], scale is np.log)
+
+    def between(x: float, xs: Floats, *columns: Floats) -> Estimate | None:
+        mean, margin = (float(np.interp(scale(x), scale(xs), column)) for column in columns)
+        return Estimate(mean, margin or None) if xs[0] <= x <= xs[-1] else None
+
+    at = curve.at or _round_values([table[0] for table in measured.values()], scale is np.log)
     return [
-        {"scenario": scenario, "method": method, curve.x: x}
-        | {curve.y: float(np.interp(scale(x), scale(xs), ys)) if xs[0] <= x <= xs[-1] else None}
-        for (scenario, method), (xs, ys) in measured.items()
+        {"scenario": scenario, "method": method, curve.x: x, curve.y: between(x, *table)}
+        for (scenario, method), table in measured.items()
         for x in at
     ]
 

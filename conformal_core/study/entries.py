@@ -47,7 +47,7 @@ def check_keys(table: Iterable[str], keys: Iterable[str]) -> None:
 def scenarios(entry: Table, folder: Path) -> Iterator[Case]:
     plugin = _scenario_plugin(entry, folder)
     parameters = functions.parameters(plugin)
-    keys = [*parameters, *DELIVERY]
+    keys = list(dict.fromkeys([*parameters, *DELIVERY]))
     check_keys(entry, ["name", "grid", "group", "variables", "scenario", *keys])
     for name, _, point, fields, unplaced in grids.expand(entry, {}, keys):
         for key in unplaced:

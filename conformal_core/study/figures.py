@@ -34,6 +34,7 @@ class Usual(NamedTuple):
 class Figures(NamedTuple):
     metrics: dict[str, Metric]  # by name
     printed: list[str]  # names, each perhaps with a colon and a label
+    asked: list[str]  # those of them that the study itself lists
 
     def of(self, column: str) -> Metric:
         return self.metrics[family_of(column)]
@@ -98,6 +99,7 @@ def read(study: Mapping[str, Any], usual: Usual, has_sweep: bool) -> tuple[Figur
         printed = [add(spec) for spec in listed]
     else:
         raise ConformalError('metrics must be a list, such as ["delay", "f1"].')
+    chosen = list(printed)
     curve, asked = None, study.get("curve", {})
     if not isinstance(asked, dict) or (asked and not has_sweep):
         raise ConformalError("curve is a table of x, y and at, and needs a method with a sweep.")
@@ -111,5 +113,6 @@ def read(study: Mapping[str, Any], usual: Usual, has_sweep: bool) -> tuple[Figur
             x, y, [as_number("at", one) for one in (at if isinstance(at, list) else [at])]
         )
         printed = printed or [*BESIDE_A_CURVE[usual.job], x, y, "seconds"]
-    printed = printed or sorted(usual.names, key=lambda name: recorded.index(family_of(name)))
-    return Figures(metrics, printed), curve
+    names = usual.names - {"error"} if f"error:{WORST}" in usual.names else usual.names
+    printed = printed or sorted(names, key=lambda name: recorded.index(family_of(name)))
+    return Figures(metrics, printed, chosen), curve

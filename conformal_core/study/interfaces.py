@@ -25,6 +25,7 @@ class Stream(NamedTuple):
         times: each row's time.
         annotations: in place of `changes`, those that each of several people marked.
         windows: in place of `changes`, the first and last row of each incident.
+        ramp: over how many rows each change takes place, if it is gradual.
         is_exchangeable: whether it is so until the first change, so that a monitor's level holds.
     """
 
@@ -37,6 +38,7 @@ class Stream(NamedTuple):
     times: Any = None
     annotations: Sequence[Sequence[int]] | None = None
     windows: Sequence[tuple[int, int]] | None = None
+    ramp: int = 0
     is_exchangeable: bool = True
 
     @property

@@ -45,12 +45,12 @@ def _add(rows: list[Row], name: str, metric: Metric, table: list[list[Row]]) -> 
     for row, own, figures in zip(rows, table, means, strict=True):
         known = figures[~np.isnan(figures)]
         pairs = [pair for cell in own for pair in cell.get("_ratios", {}).get(name, [])]
-        if pairs and not metric.is_censored and (ratio := estimates.of_ratio(pairs)):
+        if 0 < len(known) < is_measured.sum():  # a mean of the easy ones would flatter it
+            row["counts"][name] = len(known)
+        elif pairs and not metric.is_censored and (ratio := estimates.of_ratio(pairs)):
             row["figures"][name] = ratio.mean
         elif len(known):
             row["figures"][name] = _pooled(known, metric.overall)
-        if 0 < len(known) < is_measured.sum():
-            row["counts"][name] = len(known)
     if metric.better and has_any.sum() > 1:
         # A method comes last where it has no figure, or failing on the hard cases would pay.
         losses = means[has_any][:, is_measured] * (1 if metric.better == "lower" else -1)

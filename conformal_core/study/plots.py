@@ -181,7 +181,7 @@ def _lines(panel: Any, sheet: Sheet, scenario: str, curve: Curve) -> None:
             np.transpose([(row[name].mean, row[name].margin or 0) for row in line.points]) * unit
             for name, _, unit, _ in columns
         )
-        style = sheet.style(line.method) | {"lw": 1.2, "elinewidth": 0.6, "ms": 5}
+        style = sheet.style(line.method) | {"lw": 1.2, "elinewidth": 0.6, "ms": 6, "mfc": "none"}
         bars = _bars(ys, y_margins), _bars(xs, x_margins)
         sheet.handles[line.method] = panel.errorbar(xs, ys, *bars, **style)
         for x, y, row in zip(xs, ys, line.points, strict=True):

@@ -2,11 +2,13 @@
 
 import contextlib
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from conformal_core.data import frames
 from conformal_core.inference.draws import random_key
 from conformal_core.study import stream_runs, track_runs
 from conformal_core.study.delivery import Delivery
@@ -64,7 +66,7 @@ def _run(job: Job, seed: int, is_first: bool) -> Row:
     drawn = draw(job.scenario, seed)
     if isinstance(drawn, TrackSet):
         answers, notes = track_runs.run(drawn, job.delivery, job.settings, seed)
-        return figures_of(job.metrics, answers) | notes
+        return figures_of(job.metrics, answers) | notes | {"_data": _mark(drawn.tracks.values)}
     if is_first:  # a warm-up keeps imports out of the timing
         with contextlib.suppress(Exception):
             stream_runs.run(Stream(drawn.values[:10], train=drawn.train), job.settings, seed)
@@ -72,7 +74,16 @@ def _run(job: Job, seed: int, is_first: bool) -> Row:
     if job.keeps_path and (path := outcome.log10_capital) is not None:
         notes["_path"] = path[path_steps(len(path))].round(3).tolist()
         notes |= {"_length": len(path), "_changes": list(drawn.changes)}
-    return figures_of(job.metrics, outcome) | notes
+    return figures_of(job.metrics, outcome) | notes | {"_data": _mark(drawn.values, True)}
+
+
+def _mark(values: Any, is_ordered: bool = False) -> int:
+    """The same for the same data. Tracks may come in any order."""
+    if frames.library_of(values):
+        return zlib.crc32(str(np.asarray(values.head(200)).tolist()).encode())
+    if values.dtype == object:
+        values = values.astype(str)
+    return zlib.crc32((values if is_ordered else np.sort(values, axis=None)).tobytes())
 
 
 def figures_of(metrics: dict[str, Metric], outcome: Any) -> Row:

@@ -131,6 +131,8 @@ def _detect(stream: Stream, detector: Detector, seed: int) -> StreamOutcome:
 
 def _as_rows(found: list[Any], count: int) -> Ints:
     rows = np.array(found or np.empty(0, np.int64))
+    if rows.dtype == bool and rows.shape == (count,):
+        return np.flatnonzero(rows)
     if rows.dtype.kind not in "iu" or rows.ndim != 1 or not ((rows >= 0) & (rows < count)).all():
         raise ConformalError(f"it must return row numbers below {count:,}, not {found!r:.60}.")
     return np.unique(rows)

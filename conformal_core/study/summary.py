@@ -58,7 +58,7 @@ def _figures(runs: Runs, figures: Figures) -> Row:
             found[name] = estimates.lower_bound(ratios[name])
             bounded.append(name)
     bounds = {name: x for run in runs.values() for name, x in run.get("_bounds", {}).items()}
-    exceeds = [name for name, bound in bounds.items() if _exceeds(name, values.get(name), bound)]
+    exceeds = [name for name, bound in bounds.items() if _exceeds(name, runs, bound)]
     for column in figures.printed:
         by_label = [name for name in found if name.startswith(f"{family_of(column)}:")]
         if column.endswith(f":{WORST}") and column not in found and by_label:
@@ -72,6 +72,7 @@ def _figures(runs: Runs, figures: Figures) -> Row:
         "lower_bounds": bounded,
         "exceeds": exceeds,
         "_ratios": ratios,
+        "_is_fixed": len({run["_data"] for run in runs.values()}) == 1 < len(runs),
     }
 
 
@@ -89,15 +90,17 @@ def _differences(runs: Runs, baseline: Runs, figures: Figures) -> Row:
     }
 
 
-def _exceeds(name: str, values: list[float] | None, bound: float) -> bool:
+def _exceeds(name: str, runs: Runs, bound: float) -> bool:
+    """By the spread over seeds, and as a share of trials. Seeds with the same data add none."""
     from scipy.special import bdtrc
 
-    if not values:
+    own = [run for run in runs.values() if name in run]
+    if not own:
         return False
-    if name == "false_alarm":
-        return bool(bdtrc(sum(values) - 1, len(values), min(bound, 1)) < 1 - SURE)
-    mean, margin = estimates.of_mean(values, 2 * SURE - 1)
-    return margin is not None and mean - margin > bound
+    trials = sum({run["_data"]: run.get("_trials", {}).get(name, 1) for run in own}.values())
+    mean, margin = estimates.of_mean([run[name] for run in own], 2 * SURE - 1)
+    is_steady = name == "false_alarm" or (margin is not None and mean - margin > bound)
+    return is_steady and bool(bdtrc(round(mean * trials) - 1, trials, min(bound, 1)) < 1 - SURE)
 
 
 def printed_columns(summary: list[Row], figures: Figures) -> list[str]:
@@ -107,6 +110,8 @@ def printed_columns(summary: list[Row], figures: Figures) -> list[str]:
     for name in figures.printed:
         by_label = [one for one in present if one.startswith(f"{name}:") and WORST not in one]
         columns += [name] if name in present else by_label
+    for row in summary:  # a mark needs its figure
+        columns += [] if set(row["exceeds"]) & set(columns) else row["exceeds"]
     return list(dict.fromkeys(columns))
 
 

@@ -15,6 +15,8 @@ from conformal_core.study.typesetting import as_text
 from conformal_core.types import counted
 
 NAMED_FAILURES = 3  # in a caption
+FIXED = "Some scenario gives the same data for every seed, so intervals show only random draws."
+UNENDING = "Capital is with no restart, so a pattern raises it too."
 SPELLINGS = {"multi_label": "multi-label", "sprt": "SPRT", "nab": "NAB score", "f1": "F1"}
 
 
@@ -98,13 +100,20 @@ def _means(summary: list[Row], failures: list[str], plan: Plan, columns: list[Co
     notes = [plan.title and f"{plan.title}."]
     if len(plan.seeds) > 1:
         notes += [f"Means over {len(plan.seeds)} seeds, with {spread}."]
-        notes += dict.fromkeys(case.scenario.caveat for case in plan.cases)
+        fixed = {row["scenario"] for row in summary if row["_is_fixed"]}
+        notes += dict.fromkeys(x.scenario.caveat or FIXED * (x.name in fixed) for x in plan.cases)
     notes += ["n counts the runs behind a figure, where some failed or have none."] * (
         "(n = " in text
     )
     notes += ["> marks a 95% lower bound, where no run had a false alarm."] * ("'>" in text)
     notes += ["Published figures are in brackets."] * bool(published)
     notes += ["A miss counts as the rest of its regime."] * any("delay" in name for name in shown)
+    notes += [UNENDING] * ("log10_capital" in shown)
+    rivals = [method.settings.get("detector") for _, method, _ in plan.cells]
+    if {"f1", "covering"} & set(shown) and any(one and not one.is_offline for one in rivals):
+        notes += ["F1 and covering take an online detector's alarms for its estimates."]
+    absent = [x for x in plan.figures.asked if not any(one.startswith(x) for one in shown)]
+    notes += [f"No run has a figure for {', '.join(absent)}."] * bool(absent)
     notes += ["! marks errors that exceed the guarantee."] * any(row["exceeds"] for row in summary)
     return Table(" ".join(filter(None, [*notes, plan.note, *failures[:NAMED_FAILURES]])), lines)
 
@@ -146,11 +155,11 @@ def _meetings(summary: list[Row], plan: Plan) -> Table:
     if not (rows := meetings(summary, plan)) or plan.curve is None:
         return Table("", [])
     x, y = Column.of(plan.curve.x, plan), Column.of(plan.curve.y, plan)
-    y = y.fitted(Estimate(row[y.name], None) for row in rows if row[y.name] is not None)
+    y = y.fitted(row[y.name] for row in rows)
     at = dict.fromkeys(f"{row[x.name] * x.unit:,.6g}" for row in rows)
     lines: dict[tuple[str, str], list[str]] = {}
     for row in rows:
-        lines.setdefault((row["scenario"], row["method"]), []).append(y.number(row[y.name]))
+        lines.setdefault((row["scenario"], row["method"]), []).append(y.estimate(row[y.name]))
     header = ["scenario", "method", *(f"{x.heading} {one}" for one in at)]
     caption = f"The {y.heading} at equal {x.heading}, between the points of each sweep."
     return Table(caption, [header, *([*names, *cells] for names, cells in lines.items())])
@@ -175,7 +184,9 @@ def _overall(summary: list[Row], plan: Plan, columns: list[Column]) -> Table:
     caption = "Over the scenarios."
     if any(row["ranks"] for row in rows):
         caption += " Rank 1 is the best, and a method is last where it has no figure."
-    caption += " n counts the scenarios behind a figure." * any(row["counts"] for row in rows)
+    caption += " A method that has figures for only n scenarios has none for them all." * any(
+        row["counts"] for row in rows
+    )
     methods, sizes = len({row["method"] for row in rows}), {row["scenarios"] for row in rows}
     if "Rank" in caption and len(sizes) == 1 and (size := sizes.pop()) >= 5:
         caption += (

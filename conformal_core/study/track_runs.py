@@ -100,7 +100,10 @@ def run(drawn: TrackSet, delivery: Delivery, settings: Row, seed: int) -> tuple[
     bounds = {"overall_error": max(classifier.epsilon.values())}
     if "label" in classifier.settings["taxonomy"]:
         bounds = {f"error:{label}": rate for label, rate in classifier.epsilon.items()}
-    notes = {"_settings": classifier.settings, "_bounds": bounds, "_labels": len(labels)}
+    notes: Row = {"_settings": classifier.settings, "_bounds": bounds, "_labels": len(labels)}
+    sizes = np.bincount(outcome.truth + 1, minlength=len(labels) + 1)[1:].tolist()
+    trials = {f"error:{label}": size for label, size in zip(labels, sizes, strict=True)}
+    notes["_trials"] = trials | {"overall_error": sum(sizes)}
     return outcome._replace(drifts=len(classifier.alarms)), notes
 
 

@@ -92,3 +92,11 @@ def test_training_rows_open_the_bag_and_tell_drift_from_recovery(rng):
     assert monitor.run(*blobs(rng, 400, 0.0)).alarms[0].index < 40 and monitor.drifted
     monitor.run(*blobs(rng, 1500))
     assert not monitor.drifted
+
+
+@pytest.mark.parametrize("later", [None, ["0", "1"]])
+def test_labels_of_another_kind_are_refused(rng, later):
+    (monitor := cc.Monitor(RATIO)).run(*blobs(rng, 20))
+    with pytest.raises(cc.ConformalError, match="labels of one kind"):
+        monitor.run(blobs(rng, 2)[0], later)
+    assert monitor.rows == 20

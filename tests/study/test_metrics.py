@@ -60,9 +60,9 @@ def test_each_change_has_its_own_delay_and_a_miss_counts_its_regime():
 
 def test_the_run_length_of_cusum_is_the_textbooks_though_most_runs_are_censored():
     scenario = {"before": "gaussian", "length": 300, "train": 20_000}
-    assert figures(scenario, 600, [], detector="cusum")["run_length"] == pytest.approx(
-        465, rel=0.13
-    )
+    assert figures(scenario, 600, [], detector="cusum(trained=true)")[
+        "run_length"
+    ] == pytest.approx(465, rel=0.13)
 
 
 def test_cusum_is_as_defined(rng):
@@ -71,7 +71,11 @@ def test_cusum_is_as_defined(rng):
         sums = (sums + np.array([z, -z]) - 0.5).clip(min=0)
         if sums.max() > 5:
             alarms, sums = [*alarms, row], np.zeros(2)
-    assert cc.resolve("cusum").detect(values, study.Context(train=normal)) == alarms != []
+    assert (
+        cc.resolve("cusum(trained=true)").detect(values, study.Context(train=normal))
+        == alarms
+        != []
+    )
 
 
 def test_adwin_is_rivers(rng):
@@ -117,7 +121,7 @@ def test_sweeps_meet_at_equal_run_lengths_and_are_never_extended():
     scenarios = [{"scenario": step, "grid": {"change": [10, 400]}}]
     plan = {"seeds": 2, "scenarios": scenarios, "methods": methods, "curve": {"at": [40, 999]}}
     result = compare(plan, jobs=1)
-    assert [row["stationary_delay"] for row in result.meetings] == [pytest.approx(5), None]
+    assert [row["stationary_delay"] for row in result.meetings] == [(pytest.approx(5), None), None]
     (line,) = result.plot().axes[0].containers
     assert line[0].get_xydata().tolist() == [[20, 2], [80, 8], [320, 32]]
 

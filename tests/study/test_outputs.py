@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from conformal_core.study import compare, shipped
+from conformal_core.study import TrackSet, compare, shipped
 from conformal_core.study.plan import read_plan
 from tests.data import REAL, STAND_IN, real
 
@@ -29,6 +29,15 @@ def test_every_output_counts_the_runs_behind_a_figure(tmp_path):
         assert all(f"(n = {n})" in (tmp_path / name).read_text() for n in (count, 0))
     assert result.document()["summary"][0]["counts"]["delay"] == count
     assert f"flaky (n ≥ {count})" in [text.get_text() for text in result.plot().legends[0].texts]
+
+
+def test_seeds_that_agree_on_the_same_data_are_no_evidence_against_a_guarantee():
+    tracks = [[-9.0]] * 30 + [[9.0]] * 30 + [[5.0]] + [[-9.0]] * 9
+    drawn = TrackSet(tracks, [0] * 30 + [1] * 30 + [0] * 10, STAND_IN)
+    scenario = {"scenario": lambda rng: drawn, "skip": 60}
+    result = compare({"scenarios": [scenario], "methods": [{"measure": "s_tau"}]}, jobs=1)
+    assert result.summary[0]["error:0"].mean == pytest.approx(0.1)
+    assert not result.summary[0]["exceeds"] and "same data" in result.tables()[0].caption
 
 
 def test_latex_is_booktabs_with_each_columns_decimals_aligned(tmp_path):

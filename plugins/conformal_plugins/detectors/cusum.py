@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -6,32 +7,40 @@ import numpy as np
 
 import conformal_core as cc
 from conformal_core import study
-from conformal_plugins.detectors.inputs import one_column
+from conformal_plugins.detectors.inputs import columns
 
 
 @attrs.frozen
 class Cusum(study.Detector):
     """Page's two-sided CUSUM: S = max(0, S ± z - k) raises an alarm once it passes `threshold`.
 
-    k is the `allowance`, half the shift that it is best for. z is standardised by the scenario's
-    training rows. Without any it is by the `warm_up` rows at the start, and after each alarm.
+    k is the `allowance`, half the shift that it is best for. z is standardised by the `warm_up`
+    rows at the start, and after each alarm. With `trained` it is by the scenario's training rows
+    throughout, which is close to the textbook case of a known mean and sd.
     """
 
     threshold: float = cc.number(5.0, above=0)
     allowance: float = cc.number(0.5, at_least=0)
     warm_up: int = cc.integer(50, at_least=2)
+    trained: bool = cc.flag(False)
 
     def detect(self, values: Any, context: study.Context) -> list[int]:
-        rows, start, alarms = one_column(values), 0, []
-        normal = None if context.train is None else one_column(context.train)
+        if self.trained and context.train is None:
+            raise cc.ConformalError("trained needs a scenario with training rows.")
+        pairs = zip(
+            columns(values), columns(context.train if self.trained else values), strict=True
+        )
+        return sorted({row for pair in pairs for row in self._alarms(*pair)})
+
+    def _alarms(self, rows: cc.Floats, normal: cc.Floats) -> Iterator[int]:
+        start = 0
         while start < len(rows):
-            if context.train is None:
+            if not self.trained:
                 normal, start = rows[start : start + self.warm_up], start + self.warm_up
-            assert normal is not None
             mean, sd = float(np.nanmean(normal)), float(np.nanstd(normal)) or math.ulp(0)
             start += _first_alarm(rows[start:], mean, sd, self.allowance, self.threshold) + 1
-            alarms += [start - 1] * (start <= len(rows))
-        return alarms
+            if start <= len(rows):
+                yield start - 1
 
 
 @cc.helper

@@ -16,8 +16,9 @@ def library(name: str) -> Any:
         raise cc.ConformalError(f"it needs {name.partition('.')[0]}: {cure}.") from error
 
 
-def one_column(values: Any) -> cc.Floats:
+def columns(values: Any) -> cc.Floats:
+    """(columns, rows). A rival for one series watches each column apart."""
     numbers = np.asarray(values)
-    if numbers.dtype.kind not in "biuf" or numbers.size != len(numbers):
-        raise cc.ConformalError("it takes one column of numbers.")
-    return numbers.astype(np.float64).ravel()
+    if numbers.dtype.kind not in "biuf":
+        raise cc.ConformalError("it takes only numbers.")
+    return np.ascontiguousarray(numbers.reshape(len(numbers), -1).T, np.float64)

@@ -6,7 +6,7 @@ import attrs
 
 import conformal_core as cc
 from conformal_core import study
-from conformal_plugins.detectors.inputs import library, one_column
+from conformal_plugins.detectors.inputs import columns, library
 
 
 @attrs.frozen
@@ -45,10 +45,12 @@ class Kswin(study.Detector):
         return _alarms(test, values)
 
 
-def _alarms(test: Any, values: Any) -> list[int]:
-    rows = []
-    for row, value in enumerate(one_column(values).tolist()):
-        test.update(value)
-        if test.drift_detected:
-            rows.append(row)
-    return rows
+def _alarms(first: Any, values: Any) -> list[int]:
+    rows = set()
+    for column in columns(values):
+        test = first.clone()
+        for row, value in enumerate(column.tolist()):
+            test.update(value)
+            if test.drift_detected:
+                rows.add(row)
+    return sorted(rows)

@@ -42,7 +42,7 @@ def mean(values: list[float]) -> float | None:
 
 
 class Delay(AlarmMetric):
-    """Rows from a change to its alarm, as a mean over the changes.
+    """Rows from a change to its alarm, counting both, as a mean over the changes.
 
     A miss counts as the rest of its regime, so leaving out hard runs cannot help. After a false
     alarm, the first change has no delay.

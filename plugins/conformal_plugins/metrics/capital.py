@@ -15,13 +15,13 @@ class Log10Capital(study.Metric):
 
 
 class Benchmark(study.Metric):
-    """The changepoint paper's likelihood-ratio benchmark, for one change between known laws."""
+    """The changepoint paper's likelihood-ratio benchmark, for a step between known laws."""
 
     jobs = ("streams",)
 
     def of(self, outcome: study.StreamOutcome) -> float | None:
         stream = outcome.stream
-        is_known = len(stream.changes) == 1 and len(stream.likelihoods) == 2
+        is_known = len(stream.changes) == 1 and len(stream.likelihoods) == 2 and not stream.ramp
         if not is_known or outcome.log10_capital is None or np.isnan(stream.values).any():
             return None
         before, after = stream.likelihoods

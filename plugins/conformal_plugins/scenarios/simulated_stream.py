@@ -71,7 +71,12 @@ class SimulatedStream(study.Scenario):
             values = (values.T + self.cycle["amplitude"] * np.sin(2 * np.pi * phases)).T
         is_exchangeable = not (self.cycle or self.autocorrelation)
         return study.Stream(
-            values, changes, train, turns[:2] * bool(changes), is_exchangeable=is_exchangeable
+            values,
+            changes,
+            train,
+            turns[:2] * bool(changes),
+            ramp=self.ramp,
+            is_exchangeable=is_exchangeable,
         )
 
     def _rows(
