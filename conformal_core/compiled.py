@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 # These only make calls quicker and numba does not promise to keep them, so each is used if known.
 UNDOCUMENTED = ("_nrt", "no_cfunc_wrapper")
+POSITIVE = 2**40 - 1  # an index under this mask spares numba its check for a negative one
 
 
 def kernel(function: F) -> F:

@@ -64,7 +64,7 @@ def blame(plugin: object, error: Exception) -> ConformalError:
 def checked(output: Any, count: int) -> Floats:
     """A plugin's output as `count` floats, none of them NaN."""
     values = np.ascontiguousarray(output, FLOAT)
-    if values.shape != (count,):
+    if values.ndim != 1 or len(values) != count:
         raise ConformalError(f"it returned shape {np.shape(output)}, where ({count},) is needed.")
     # argmin stops at NaN, and one value needs no search.
     if count and (smallest := values.item(count - 1 and values.argmin())) != smallest:

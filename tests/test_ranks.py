@@ -22,8 +22,8 @@ def ranked(scores, categories, chunks):
     for rows in np.array_split(np.arange(len(scores)), chunks):
         if len(rows):
             part = slice(rows[0], rows[-1] + 1)
-            tree = bag.tree(rows[0], len(rows), categories[: rows[-1] + 1].max() + 1)
-            p_values[part] = ranks.rank(tree, scores[part], categories[part], 7 + rows[0])
+            known = categories[: rows[-1] + 1].max() + 1
+            p_values[part] = bag.rank(rows[0], scores[part], categories[part], known, 7 + rows[0])
     return p_values
 
 
@@ -65,8 +65,10 @@ def test_a_deep_tree_still_follows_the_definition(rng, shape):
 @pytest.mark.parametrize("categories", [1, 7, 300])
 def test_the_pool_has_room_for_the_worst_order(categories):
     for size in 1, 65, 2100, 70_000:
-        tree = ranks.Bag().tree(0, size, categories)
-        ranks.rank(tree, np.arange(size) * 1.0, np.arange(size) % categories, 0)
+        (bag := ranks.Bag()).rank(
+            0, np.arange(size) * 1.0, np.arange(size) % categories, categories, 0
+        )
+        tree = bag.arrays
         assert tree.filled[ranks.NODES] <= len(tree.nodes)
 
 

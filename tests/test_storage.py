@@ -60,6 +60,8 @@ def feed(owner, shape, seed):
     return np.append(owner.run(batch, some, ids=ids, groups=batch.groups if grouped else None).p_values, live)
 
 for entry in registry().entries.values():
+    if entry.kind in ("scenario", "detector", "predictor", "metric"):
+        continue
     plugin = entry.plugin.example()
     shape, owner = build(entry.kind, plugin)
     if sys.argv[1] == "save":

@@ -68,3 +68,15 @@ def test_a_shared_classifier_learns_every_label_and_saves(rng, tmp_path):
     assert (saved["tracks"], saved["refitting"]["labelled"]) == (1200, 1200)
     assert saved["labelling"]["answered"].sum() == saved["labelling"]["labelled"].sum() == 1200
     assert sum(missed) < 0.07 * 1200
+
+
+@pytest.mark.parametrize(("shape", "by"), [((40_000,), None), ((6000, 3), None), ((18_000,), 3)])
+def test_results_do_not_depend_on_the_number_of_cores(rng, monkeypatch, shape, by):
+    values = rng.normal(size=shape)
+    values[-len(values) // 3 :] += 1
+    traces, keys = [], by and np.arange(len(values)) % by
+    for cores in 1, 3:
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", cores)
+        traces.append(cc.Monitor().run(values, by=keys))
+    assert traces[0].alarms == traces[1].alarms != []
+    assert np.array_equal(traces[0].log10_martingale, traces[1].log10_martingale)

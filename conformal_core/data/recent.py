@@ -20,18 +20,21 @@ class Recent(NamedTuple):
     def values(self) -> NDArray[Any]:
         return self.buffer[..., : self.size]
 
-    def longer(self, extra: int) -> "Recent":
-        """With `extra` more places, for the caller to fill."""
+    def room(self, extra: int) -> NDArray[Any]:
+        """The buffer, or a longer copy, with `extra` more places for the caller to fill."""
         buffer, size = self.buffer, self.size + extra
         if size > buffer.shape[-1]:
             buffer = np.empty((*buffer.shape[:-1], size + self.size // 4 + 16), buffer.dtype)
             buffer[..., : self.size] = self.values
-        return Recent(buffer, size)
+        return buffer
 
     def extended(self, values: Any) -> "Recent":
-        grown = self.longer(len(values))
-        grown.buffer[self.size : grown.size] = values
-        return grown
+        size = self.size + (
+            extra := values.shape[-1] if type(values) is np.ndarray else len(values)
+        )
+        buffer = self.room(extra)
+        buffer[..., self.size : size] = values
+        return Recent(buffer, size)
 
     def trimmed(self, least: int) -> "Recent":
         """At least the latest `least` items. The rest go once that is worth a copy."""

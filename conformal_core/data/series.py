@@ -31,15 +31,21 @@ class Series(NamedTuple):
         if is_kept.all():
             return self
         kept = np.flatnonzero(is_kept)
-        changes, bends = (np.unique(kept.searchsorted(own)) for own in (self.changes, self.bends))
-        changes, bends = (own[(own > 0) & (own < len(kept))] for own in (changes, bends))
-        return Series(self.values[kept], self.steps[kept], changes, bends, self.seconds)
+        changes, bends = kept.searchsorted(self.changes), kept.searchsorted(self.bends)
+        return self._with(self.values[kept], self.steps[kept], changes, bends)
 
     def part(self, start: int, stop: int) -> "Series":
         """The values from `start` up to `stop`."""
-        is_kept = np.zeros(len(self.values), bool)
-        is_kept[start:stop] = True
-        return self.where(is_kept)
+        values = self.values[start:stop]
+        changes, bends = (own - start for own in (self.changes, self.bends))
+        return self._with(values, self.steps[start:stop], changes, bends)
+
+    def _with(self, values: Floats, steps: Ints, *positions: Ints) -> "Series":
+        changes, bends = (
+            np.array(sorted({x for x in own.tolist() if 0 < x < len(values)}), np.int64)
+            for own in positions
+        )
+        return Series(values, steps, changes, bends, self.seconds)
 
 
 class Change(NamedTuple):

@@ -72,16 +72,14 @@ class Martingale:
             factors, bets = self.betting.bet(p_values, capital.bets)
             if type(factors) is not np.ndarray or factors.dtype is not p_values.dtype:
                 factors = np.asarray(factors, np.float64)
-            if factors.shape != p_values.shape:
+            if factors.ndim != 1 or len(factors) != len(p_values):
                 raise ConformalError(f"it returned shape {factors.shape}, not {p_values.shape}.")
             value, statistic, crossing = _compound(
                 factors, capital.log_value, capital.log_statistic, self.rule, log_threshold, path
             )
             if crossing == BROKEN:
                 raise ConformalError("it returned a log factor that is NaN or infinite.")
-            if (
-                crossing != NEVER and crossing < len(factors) - 1
-            ):  # take back the bets after the crossing
+            if NEVER < crossing < len(factors) - 1:  # take back the bets after the crossing
                 _, bets = self.betting.bet(p_values[: crossing + 1], capital.bets)
         except Exception as error:
             raise blame(self.betting, error) from error

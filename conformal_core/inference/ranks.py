@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from conformal_core.compiled import helper
+from conformal_core.compiled import POSITIVE, helper
 from conformal_core.inference.draws import uniform
 from conformal_core.inference.nodes import (
     FAN,
@@ -23,7 +23,6 @@ from conformal_core.inference.nodes import (
 )
 from conformal_core.types import Floats, Ints
 
-POSITIVE = 2**40 - 1  # an index under this mask spares numba its check for a negative one
 LARGEST = 1e300  # scores are clamped to this, which leaves infinity free to mark spare places
 ROOT, HEIGHT, TOTAL = range(3)  # columns of `Tree.roots`
 SCORES, NODES = range(2)  # places in `Tree.filled`
@@ -45,9 +44,7 @@ class Bag:
     """
 
     def __init__(self, scores: Floats | None = None, categories: Ints | None = None) -> None:
-        self._tree = _allocate(0, 1)
-        if scores is not None and categories is not None:
-            self._tree = _build(scores, categories)
+        self._tree = EMPTY if scores is None or categories is None else _build(scores, categories)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bag, self.contents(self._tree.filled[SCORES])
@@ -70,20 +67,24 @@ class Bag:
         if tree.filled.item(SCORES) != size:
             self._tree = tree = _build(*self.contents(size))
         if size + extra > len(tree.scores) or categories > len(tree.roots):
-            self._tree = tree = _grow(tree, size + max(extra, min(expected, 63 * size)), categories)
+            self._tree = tree = _grow(
+                tree, size + max(extra, min(expected, 511 * size)), categories
+            )
         return tree
 
-
-def rank(tree: Tree, scores: Floats, categories: Ints, key: int) -> Floats:
-    """Add each score to its category, and return its smoothed p-value there."""
-    p_values = np.empty(len(scores))
-    _rank(tree[:], scores, categories, key, p_values)  # numba takes a plain tuple more quickly
-    return p_values
+    def rank(
+        self, size: int, scores: Floats, categories: Ints, known: int, key: int, expected: int = 0
+    ) -> Floats:
+        """Add each score to the first `size`, and return its smoothed p-value in its category."""
+        p_values = np.empty(len(scores))
+        # numba takes a plain tuple more quickly than a named one.
+        _rank(self.tree(size, len(scores), known, expected)[:], scores, categories, key, p_values)
+        return p_values
 
 
 def online_p_values(scores: Floats, key: int) -> Floats:
     """The smoothed p-value of each score among those up to it. `key` selects the smoothing."""
-    return rank(_allocate(len(scores), 1), scores, np.zeros(len(scores), np.int64), key)
+    return Bag().rank(0, scores, np.zeros(len(scores), np.int64), 1, key)
 
 
 def _allocate(capacity: int, categories: int) -> Tree:
@@ -91,7 +92,9 @@ def _allocate(capacity: int, categories: int) -> Tree:
     leaves = capacity // (LEAF // 2)
     rows = leaves + 2 * leaves // (FAN // 2 - 1) + 3 * categories + 4
     memory = np.empty(rows * LEAF + 8)
-    aligned = -memory.ctypes.data % 64 // 8  # a row that straddles cache lines is slower to scan
+    aligned = (
+        -memory.__array_interface__["data"][0] % 64 // 8
+    )  # a row that straddles cache lines is slower to scan
     return Tree(
         scores=np.empty(capacity),
         categories=np.empty(capacity, np.uint16 if categories <= 2**16 else np.uint32),
@@ -101,11 +104,14 @@ def _allocate(capacity: int, categories: int) -> Tree:
     )
 
 
+EMPTY = _allocate(0, 1)  # it has no room, so nothing is ever written to it
+
+
 def _grow(old: Tree, capacity: int, categories: int) -> Tree:
     def enough(needed: int, present: int, step: int) -> int:
         return present if needed <= present else max(needed, present + present // 8 + step)
 
-    new = _allocate(enough(capacity, len(old.scores), 256), enough(categories, len(old.roots), 1))
+    new = _allocate(enough(capacity, len(old.scores), 64), enough(categories, len(old.roots), 1))
     new.filled[:] = size, rows = old.filled.tolist()
     new.scores[:size], new.categories[:size] = old.scores[:size], old.categories[:size]
     new.nodes[:rows], new.roots[: len(old.roots)] = old.nodes[:rows], old.roots
@@ -115,7 +121,7 @@ def _grow(old: Tree, capacity: int, categories: int) -> Tree:
 def _build(scores: Floats, categories: Ints) -> Tree:
     tree = _allocate(len(scores), int(categories.max(initial=0)) + 1)
     if len(scores):
-        rank(tree, scores.copy(), categories, 0)
+        _rank(tree[:], scores.copy(), categories, 0, np.empty(len(scores)))
     return tree
 
 

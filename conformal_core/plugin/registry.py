@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import logging
 import re
 from collections.abc import Callable, Iterator
@@ -41,6 +42,7 @@ class Entry(NamedTuple):
 class Registry:
     def __init__(self) -> None:
         self.entries: dict[tuple[str, str, str], Entry] = {}
+        self.packages = {LOCAL: 0}
         self.failures: dict[str, str] = {}
 
     def add(self, plugin: type, package: str = LOCAL, version: str = "") -> None:
@@ -55,16 +57,17 @@ class Registry:
         key = (name_of(plugin), kinds[0], package)
         if key in self.entries and package != LOCAL:  # a notebook may redefine its own class
             raise ConformalError(f'It registers two plugins named "{key[0]}".')
-        self.entries[key] = Entry(*key, version, plugin)
+        self.entries[key], self.packages[package] = Entry(*key, version, plugin), 0
 
     def entry_of(self, plugin: type) -> Entry | None:
         return next((entry for entry in self.entries.values() if entry.plugin is plugin), None)
 
     def find(self, name: str, kind: str | None = None) -> Entry:
         """The one entry called `name` or `package.name`."""
-        short = name.rpartition(".")[2]
-        alike = [entry for entry in self.entries.values() if entry.name in (name, short)]
-        found = [e for e in alike if kind in (None, e.kind) and name in (e.name, e.qualified)]
+        keys = itertools.product(
+            {name, name.rpartition(".")[2]}, [kind] if kind else KINDS, self.packages
+        )
+        found = [e for e in map(self.entries.get, keys) if e and name in (e.name, e.qualified)]
         if len(found) > 1:
             choices = " or ".join(f'"{entry.qualified}" ({entry.kind})' for entry in found)
             raise ConformalError(f'More than one plugin is named "{name}". Write {choices}.')

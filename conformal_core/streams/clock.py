@@ -84,7 +84,8 @@ class Grid(NamedTuple):
 
     def strides(self, clock: Clock, start: int, stop: int) -> Ints:
         """The steps from each observation's predecessor to it. One, where that is unknown."""
-        strides = np.ones(stop - start, np.int64)
+        strides = np.empty(stop - start, np.int64)
+        strides.fill(1)
         has_gaps = clock.positions or (clock.timeline.rows and clock.counts_rows)
         if self.spacing is None and not has_gaps:
             return strides

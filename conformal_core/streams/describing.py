@@ -12,7 +12,8 @@ from conformal_core.types import Floats, Ints
 def quantiles(values: Floats, *shares: float) -> Floats:
     """The values at these shares of the way through the sorted ones; 0 if there are none."""
     places = [int(share * (len(values) - 1) + 0.5) for share in shares]
-    return np.sort(values)[places] if len(values) else np.zeros(len(shares))
+    (ordered := values.copy()).sort()
+    return ordered.take(places) if len(values) else np.zeros(len(shares))
 
 
 def winsorized(values: Floats) -> Floats:

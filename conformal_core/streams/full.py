@@ -59,6 +59,7 @@ EMPTY = Members.of(np.empty(0), np.empty(0), np.empty(0, np.int64))
 
 class FullWatcher(Watcher):
     is_plain = False
+    largest_block = 256  # a row costs so much that none should be scored in vain
     measure: FullMeasure
 
     def score(self, own: Tracks) -> Floats:

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import attrs
-import numpy as np
 
+from conformal_core.compiled import helper
 from conformal_core.data.series import Change
 from conformal_core.inference.martingale import LOG10_E, Capital
 from conformal_core.state.validation import count, require
@@ -16,10 +16,12 @@ from conformal_core.streams.crossing import Moment, Past, Response, Restart, not
 from conformal_core.streams.pattern import Break, Pattern, PatternModel, given
 from conformal_core.streams.step import Block, ColumnState, ConformalMartingale, Scored
 from conformal_core.streams.verdict import Verdict
-from conformal_core.streams.whitening import LAG
+from conformal_core.streams.whitening import LAG, Rows
 from conformal_core.types import Floats
 
 GROWTH = 0.5  # of the history, between two fits
+SETTLED = 8192  # rows of history, by which that share has doubled. It stops at 2
+INNOVATIONS = Rows._fields.index("innovations")
 Breaks = tuple[Break, ...]
 
 
@@ -37,17 +39,16 @@ class LearnPattern(Restart):
     ) -> tuple[ColumnState, Floats, bool]:
         if (past := column.past) is None or past.pattern is None:
             return super().update(column, block, seen, clock)
-        room = min(past.due - seen, self.martingale.memory - column.size)
-        scored = Scored(block.scores[:room], block.categories[:room])
-        pattern, ratios = self.model.update(past.pattern, scored, clock)
-        evidence = np.minimum(ratios, 1) ** 2 * block.log_threshold  # on the capital's scale
-        block.path[: len(ratios)] = evidence * LOG10_E
-        column, p_values = self.martingale.rank(
-            column, pattern.rows.innovations[-len(ratios) :], block
-        )
-        column.capital = Capital(column.capital.bets, evidence.item(-1), evidence.item(-1))
+        scores, categories, start = block.scores, block.categories, past.pattern.history.size
+        if len(scores) > (room := min(past.due - seen, self.martingale.room(column))):
+            scores, categories = scores[:room], categories[:room]
+        pattern, ratios = self.model.update(past.pattern, scores, categories, clock)
+        evidence = _as_capital(ratios, block.log_threshold, block.path)
+        innovations = pattern.history.buffer[INNOVATIONS, start : pattern.history.size]
+        column, p_values = self.martingale.rank(column, innovations, block)
+        column.capital = Capital(column.capital.bets, evidence, evidence)
         column.past = Past(past.breaks, past.due, pattern)
-        return column, p_values, pattern.crossed >= 0 or pattern.stop == past.due
+        return column, p_values, pattern.crossed >= 0 or seen + len(ratios) == past.due
 
     def respond(self, column: ColumnState, now: Moment) -> Response:
         if column.past is None or (pattern := column.past.pattern) is None:
@@ -149,7 +150,7 @@ class LearnPattern(Restart):
     def _replayed(self, scored: Scored, later: int, breaks: Breaks, now: Moment) -> Pattern:
         earlier = scored.before(later).latest(self.most)
         pattern = self.model.fit(earlier, now.stop - later, breaks, now.clock)
-        return self.model.update(pattern, scored.latest(later), now.clock)[0] if later else pattern
+        return self.model.update(pattern, *scored.latest(later), now.clock)[0] if later else pattern
 
     def _changed(
         self,
@@ -173,6 +174,14 @@ class LearnPattern(Restart):
         return _holding(column, pattern, breaks)
 
 
+@helper
+def _as_capital(ratios: Floats, log_threshold: float, path: Floats) -> float:
+    """Write evidence that reaches the threshold as a contrast does its bar. Returns the last."""
+    for i in range(len(ratios)):
+        path[i] = min(ratios[i], 1.0) ** 2 * log_threshold * LOG10_E
+    return float(min(ratios[-1], 1.0) ** 2 * log_threshold)
+
+
 def _with(breaks: Breaks, change: Change, stop: int) -> Breaks:
     """A change takes the place of any later ones, as a slope does of the steps on it."""
     kept = tuple(one for one in breaks if one.change.position < change.first)
@@ -187,7 +196,8 @@ def _holding(column: ColumnState, pattern: Pattern, breaks: Breaks) -> ColumnSta
     breaks = tuple(one for one in breaks if one.settled > fit.start)
     bends = (one.change.position for one in breaks if one.change.kind.startswith("trend"))
     since = max([fit.start, *bends])  # a new slope is known only roughly at first
-    due = max(fit.stop + math.ceil(GROWTH * (fit.stop - since)), pattern.stop + BRIEF // 2)
+    growth = min(GROWTH * (1 + (fit.stop - since) / SETTLED), 2.0)
+    due = max(fit.stop + math.ceil(growth * (fit.stop - since)), pattern.stop + BRIEF // 2)
     if breaks and breaks[-1].settled + BRIEF > fit.stop:  # by then it is known whether it lasted
         due = max(min(due, breaks[-1].settled + BRIEF), pattern.stop + 1)
     return attrs.evolve(column, past=Past(breaks, due, pattern))

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from conformal_core import threads
 from conformal_core.data import frames, inputs
 from conformal_core.data.batch import Tracks, width_of
 from conformal_core.data.cells import Levels, code_of
@@ -22,7 +23,7 @@ from conformal_core.state.archive import Saveable
 from conformal_core.state.validation import count, require
 from conformal_core.streams import keyed, pending, recent
 from conformal_core.streams.channels import FIRST_TIER, tier_of
-from conformal_core.streams.pipeline import Pipeline, StreamState
+from conformal_core.streams.pipeline import Pipeline, Run, StreamState
 from conformal_core.streams.promise import promise
 from conformal_core.streams.results import Alarm, Trace
 from conformal_core.streams.sentences import standing
@@ -30,7 +31,7 @@ from conformal_core.streams.settings import MonitorSettings
 from conformal_core.streams.setup import Setup, remember
 from conformal_core.streams.status import Status, empty_columns, statuses
 from conformal_core.streams.training import Training
-from conformal_core.types import ConformalError, Floats
+from conformal_core.types import ConformalError, Floats, Ints
 
 NUMBERS = (float, int, np.floating, np.integer)
 ROWS_A_TICK = 2**17  # of a progress bar
@@ -246,7 +247,7 @@ class Monitor(Saveable):
         with self._lock:
             state, setup = self._streams.get(stream), self._setup
             config, has_tags = setup.config, label is not None or group is not None
-            if type(value) is float and value - value == 0 and setup.width == 1:
+            if isinstance(value, float) and math.isfinite(value) and setup.width == 1:
                 values: Any = np.empty(1)
                 values[0] = value
             else:
@@ -263,8 +264,8 @@ class Monitor(Saveable):
                 track.groups = inputs.as_tags(None if group is None else [group], 1, "groups")
             times = None if time is None else from_objects([time])
             pipeline = setup.pipelines[state.standing.tier]
-            state, alarms = pipeline.update(state, track, self._rows, times)
-            self._streams[stream], self._rows = state, self._rows + 1
+            self._streams[stream], alarms = pipeline.update(state, track, self._rows, times)
+            self._rows += 1
             return self._named(_foremost(alarms), stream, {}) if alarms else None
 
     def feedback(self, ids: Any, labels: Any) -> list[Alarm]:
@@ -304,28 +305,36 @@ class Monitor(Saveable):
             if not config.has_late_labels:
                 raise no_effect("ids", "They name predictions that await labels.")
             pending.check_new(self._pending, ids := inputs.as_list(ids, total, "ids"))
-        alarms, results, awaiting, known = [], [], pending.Pending(), len(self._streams)
+        alarms, results, awaiting = [], [], pending.Pending()
+        known = len(self._streams)
+
+        def take(job: tuple[Any, Ints | slice, Pipeline]) -> tuple[Run, pending.Pending]:
+            key, own, pipeline = job
+            state = streams.get(key) or self._streams.get(key) or pipeline.start(config.seed, key)
+            tags = (None if x is None else x[own] for x in (batch.labels, batch.groups))
+            tracks = Tracks(batch.values[own], None, config.likelihoods, *tags)
+            rows = range(first, first + total)[own] if isinstance(own, slice) else own + first
+            is_labelled = None if batch.is_labelled is None else batch.is_labelled[own]
+            run = pipeline.run(
+                state, tracks, rows, batch.times and batch.times.select(own), is_labelled
+            )
+            if not config.has_late_labels:
+                return run, {}
+            names = rows if ids is None else [ids[row - first] for row in rows]
+            return run, pending.of(key, state.observations, tracks, names, is_labelled)
+
         for part in pieces(total, ROWS_A_TICK, "Monitoring", progress):
+            jobs = []
             for key, own in keyed.split(batch, part):
                 if (state := streams.get(key) or self._streams.get(key)) is None:
-                    state = setup.pipeline(key if key is None else tier_of(known)).start(
-                        config.seed, key
-                    )
-                    known += 1
-                tags = (None if x is None else x[own] for x in (batch.labels, batch.groups))
-                tracks = Tracks(batch.values[own], None, config.likelihoods, *tags)
-                rows = range(first, first + total)[own] if isinstance(own, slice) else own + first
-                times = batch.times and batch.times.select(own)
-                is_labelled = None if batch.is_labelled is None else batch.is_labelled[own]
-                run = setup.pipeline(state.standing.tier).run(
-                    state, tracks, rows, times, is_labelled
-                )
-                if config.has_late_labels:
-                    names = rows if ids is None else [ids[row - first] for row in rows]
-                    awaiting |= pending.of(key, state.observations, tracks, names, is_labelled)
-                streams[key] = run.stream
-                alarms += [self._named(alarm, key, batch.levels, setup) for alarm in run.alarms]
-                results.append((own, run))
+                    tier, known = key if key is None else tier_of(known), known + 1
+                jobs.append((key, own, setup.pipeline(state.standing.tier if state else tier)))
+            with threads.results(take, jobs, (part.stop - part.start) / (len(jobs) or 1)) as runs:
+                for (key, own, _), (run, unlabelled) in zip(jobs, runs, strict=True):
+                    streams[key] = run.stream
+                    awaiting |= unlabelled
+                    alarms += [self._named(alarm, key, batch.levels, setup) for alarm in run.alarms]
+                    results.append((own, run))
         pipeline = setup.pipeline(None if batch.keys is None else 0)
         shape = total, len(pipeline.names) if setup.schema else width_of(batch.values)
         has_one_threshold = not config.is_renewing and known <= FIRST_TIER
@@ -333,7 +342,7 @@ class Monitor(Saveable):
             p_values=keyed.gather([(own, run.p_values) for own, run in results], *shape),
             log10_martingale=keyed.gather([(own, run.path) for own, run in results], *shape),
             alarms=sorted(alarms, key=lambda alarm: alarm.index),
-            settings=setup.record,
+            arguments=config.arguments(),
             first_row=first,
             batch=batch,
             threshold=math.exp(pipeline.watchers[0].log_threshold) if has_one_threshold else None,

@@ -6,19 +6,22 @@ All of it follows from the column's history and its breaks, so only those are sa
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
-from numpy.typing import NDArray
 
+from conformal_core.compiled import helper
 from conformal_core.data.recent import Recent
 from conformal_core.data.series import Change, Series
 from conformal_core.interfaces import Forecaster
 from conformal_core.streams import contrasts, whitening
 from conformal_core.streams.clock import Clock, Grid
-from conformal_core.streams.contrasts import BRIEF, Bars
+from conformal_core.streams.contrasts import BRIEF, Bars, weigh
 from conformal_core.streams.describing import category_offsets, quantiles
 from conformal_core.streams.step import Scored
-from conformal_core.streams.whitening import HUGE, LAG, Filter, Rows
-from conformal_core.types import Bools, ConformalError, Floats, Ints, State, blame, checked
+from conformal_core.streams.whitening import HUGE, LAG, Filter, Rows, clean, rows_of, whiten
+from conformal_core.types import FLOAT, Bools, ConformalError, Floats, Ints, State, blame, checked
+
+NOTHING, NO_BREAKS = np.empty(0), np.empty(0, bool)
 
 
 class Break(NamedTuple):
@@ -47,12 +50,13 @@ class Fit(NamedTuple):
     bars: Bars
 
 
-class Pattern(NamedTuple):
+@attrs.define(eq=False)
+class Pattern:
     fit: Fit
     history: Recent  # holds `Rows`
     state: State
     averages: Floats
-    channels: NDArray[Any]
+    channels: Floats
     crossed: int = -1  # the channel that passed its bar, after which it must be fitted afresh
 
     @property
@@ -77,59 +81,58 @@ class PatternModel(NamedTuple):
         """Fit the forecaster to the scores that end at `stop`, and calibrate on them."""
         series, grid, offsets = given(scored, stop, breaks, clock)
         first, count = self.fit_forecaster(series), len(series.values)
-        history = Recent(np.empty((len(Rows._fields), count + count // 2 + BRIEF)), count)
-        rows = Rows(*history.values)
+        history = Recent(np.empty((len(Rows._fields), 2 * count + BRIEF)), count)
+        table, rows = history.buffer, Rows(*history.values)
         rows.scores[:], rows.categories[:], rows.steps[:] = *scored, series.steps
-        rows.adjusted[:], state = self._residuals(series.values, series.steps, first)
-        reach = whitening.clean_all(rows)
+        left, state = self._residuals(series.values.copy(), series.steps, first)
+        _bound(left, rows.adjusted)
+        reach = whitening.clean_all(table, count)
         recent = [one for one in breaks if one.settled > stop - count]
         is_break, fresh, lasting = _breaks_in(rows.adjusted, stop - count, recent)
-        gaps = whitening.gaps_of(rows.cleaned, is_break)
+        gaps, usable = whitening.gaps_of(rows.cleaned, is_break)
         distances = np.abs(gaps[:, -1] - quantiles(gaps[:, -1], 0.5))
-        share = min(max(1 - BRIEF / 2 / (len(gaps) + 1), 0.75), 0.99)
+        share = min(max(1 - BRIEF / 2 / (usable + 1), 0.75), 0.99)
         middle, quartile, far = quantiles(distances, 0.5, 0.75, share).tolist()
         normal = NormalDist(0, quartile / 1.15 or np.inf).inv_cdf(0.5 + share / 2)
         model = Filter(reach, 3 * middle, self._persistence(gaps))
         averages, channels = np.zeros(len(whitening.SPANS)), contrasts.UNCALIBRATED.copy()
-        whitening.whiten(rows, 0, model, averages, is_break)
+        moves = _whiten_all(table, count, model[:], averages, is_break)
         bars = Bars(
             response=contrasts.DECAYS @ model.weights,
             surprise=self.surprise,
             heaviness=max(far / normal, 1.0),
             alarms=sum(one.passed_bar for one in lasting),
             bulk=model.bulk,
-            usual=rows.sizes.item(-1) / (len(gaps) + 1),
-            move=float(np.nansum(np.abs(np.diff(rows.adjusted)))) / (len(gaps) + 1),
+            usual=rows.sizes.item(-1) / (usable + 1),
+            move=moves / (usable + 1),
             floor=1e-9 * quantiles(np.abs(series.values[-BRIEF:]), 0.5).item() + 1e-300,
             fresh=fresh,
         )
-        contrasts.weigh(rows, bars, channels, np.full(count, np.nan), np.empty(0, np.int64))
+        _weigh(table, 0, count, bars[:], channels, NOTHING)
         fit = Fit(stop - count, stop, grid, offsets, first, model, bars)
         return Pattern(fit, history, state, averages, channels)
 
-    def update(self, pattern: Pattern, scored: Scored, clock: Clock) -> tuple[Pattern, Floats]:
+    def update(
+        self, pattern: Pattern, scores: Floats, categories: Ints, clock: Clock
+    ) -> tuple[Pattern, Floats]:
         """Take the scores, up to any at which a contrast passes its bar.
 
         Returns the next state, and for each score taken its largest ratio of contrast to bar.
         """
-        fit, size, count = pattern.fit, pattern.history.size, len(scored.scores)
-        history = pattern.history.longer(count)
-        rows, values = Rows(*history.values), np.minimum(np.maximum(scored.scores, -HUGE), HUGE)
-        if len(fit.offsets) > 1 or scored.categories.any():
-            values -= np.append(fit.offsets, np.nan).take(scored.categories, mode="clip")
-        strides = fit.grid.strides(clock, pattern.stop, pattern.stop + count)
-        steps = strides.cumsum() + int(rows.steps[size - 1])
-        rows.scores[size:], rows.categories[size:], rows.steps[size:] = *scored, steps
-        rows.adjusted[size:], state = self._residuals(values, steps, pattern.state)
-        averages, channels = pattern.averages.copy(), pattern.channels.copy()
-        ratios, strongest = np.zeros(count), np.empty(count, np.int64)
-        whitening.clean(rows, size, fit.filter.reach)
-        whitening.whiten(rows, size, fit.filter, averages, np.zeros(count, bool))
-        contrasts.weigh(rows, fit.bars, channels, ratios, strongest)
-        crossed = -1
-        if ratios[first := (ratios > 1).argmax()] > 1:
-            crossed, ratios = int(strongest[first]), ratios[: first + 1]
-        history = Recent(history.buffer, size + len(ratios))
+        fit, size, count = pattern.fit, pattern.history.size, len(scores)
+        table, stop = pattern.history.room(count), fit.start + size
+        values, steps = np.empty(count), fit.grid.strides(clock, stop, stop + count)
+        _enter(table, size, (scores, categories, fit.offsets), values, steps)
+        left, state = self._residuals(values, steps, pattern.state)
+        averages, channels, ratios = (
+            pattern.averages.copy(),
+            pattern.channels.copy(),
+            np.zeros(count),
+        )
+        _whiten_more(table, size, left, fit.filter[:], averages)
+        taken, crossed = _weigh(table, size, size + count, fit.bars[:], channels, ratios)
+        ratios = ratios if crossed < 0 else ratios[:taken]
+        history = Recent(table, size + taken)
         return Pattern(fit, history, state, averages, channels, crossed), ratios
 
     def fit_forecaster(self, series: Series) -> State:
@@ -142,7 +145,7 @@ class PatternModel(NamedTuple):
         """Whether the forecaster finds a pattern that leaves no more than the changes do."""
         if not self.forecaster.is_regular(state := self.fit_forecaster(series)):
             return False
-        left = self._residuals(series.values, series.steps, state)[0]
+        left = self._residuals(series.values.copy(), series.steps, state)[0].clip(-HUGE, HUGE)
         pieces = [piece - np.median(piece) for piece in np.split(series.values, series.changes)]
         parts = np.array([left, np.concatenate(pieces), series.values])[:, ~np.isnan(left)]
         if np.isfinite(left[series.changes[:-1]]).sum() < 2:  # it has foreseen too few of them
@@ -159,12 +162,12 @@ class PatternModel(NamedTuple):
 
     def _residuals(self, values: Floats, steps: Ints, state: State) -> tuple[Floats, State]:
         try:
-            left, state = self.forecaster.residuals(values.copy(), steps, state)
-            if (left := np.asarray(left, np.float64)).shape != values.shape:
+            left, state = self.forecaster.residuals(values, steps, state)
+            if (left := np.ascontiguousarray(left, FLOAT)).shape != values.shape:
                 raise ConformalError(f"it returned shape {left.shape}, not {values.shape}.")
         except Exception as error:
             raise blame(self.forecaster, error) from error
-        return np.minimum(np.maximum(left, -HUGE), HUGE), state
+        return left, state
 
     def _persistence(self, gaps: Floats) -> Floats:
         """A weight for each moving average. They add up to 1, so the level makes no difference."""
@@ -173,6 +176,51 @@ class PatternModel(NamedTuple):
         except Exception as error:
             raise blame(self.forecaster, error) from error
         return np.append(weights, 1 - weights.sum())
+
+
+# These take a table and plain tuples, which numba reads far more quickly than named ones.
+@helper
+def _bound(values: Floats, bounded: Floats) -> None:
+    for i in range(len(values)):
+        bounded[i] = HUGE if values[i] > HUGE else -HUGE if values[i] < -HUGE else values[i]
+
+
+@helper
+def _enter(table: Floats, size: int, new: Any, values: Floats, steps: Ints) -> None:
+    """Add rows. `values` become those for the forecaster, and the strides in `steps` their sums."""
+    (scores, categories, offsets), rows = new, rows_of(table, size + len(values))
+    _bound(scores, values)
+    for i in range(len(values)):
+        values[i] -= offsets[categories[i]] if categories[i] < len(offsets) else np.nan
+        steps[i] += int(rows.steps[size + i - 1])
+        rows.scores[size + i], rows.categories[size + i] = scores[i], categories[i]
+        rows.steps[size + i] = steps[i]
+
+
+@helper
+def _whiten_all(table: Floats, size: int, model: Any, averages: Floats, is_break: Bools) -> float:
+    """Returns the sum of the distances between one adjusted value and the next."""
+    rows, moves = rows_of(table, size), 0.0
+    whiten(rows, 0, Filter(*model), averages, is_break)
+    for i in range(1, size):
+        move = abs(rows.adjusted[i] - rows.adjusted[i - 1])
+        moves += 0.0 if np.isnan(move) else move
+    return moves
+
+
+@helper
+def _whiten_more(table: Floats, size: int, left: Floats, model: Any, averages: Floats) -> None:
+    rows = rows_of(table, size + len(left))
+    _bound(left, rows.adjusted[size:])
+    clean(rows, size, Filter(*model).reach)
+    whiten(rows, size, Filter(*model), averages, NO_BREAKS)
+
+
+@helper
+def _weigh(
+    table: Floats, first: int, size: int, bars: Any, channels: Floats, ratios: Floats
+) -> tuple[int, int]:
+    return weigh(rows_of(table, size), first, Bars(*bars), channels, ratios)
 
 
 def given(scored: Scored, stop: int, breaks: tuple[Break, ...], clock: Clock) -> Given:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from conformal_core import threads
 from conformal_core.data.batch import Tracks
 from conformal_core.data.categories import Categories
 from conformal_core.data.recent import Recent
@@ -35,14 +36,15 @@ from conformal_core.streams.results import Alarm
 from conformal_core.streams.rules import Rules
 from conformal_core.streams.settings import MonitorSettings
 from conformal_core.streams.step import HISTORY, Block, ColumnState
-from conformal_core.streams.timeline import Timeline
+from conformal_core.streams.timeline import UNTIMED, Timeline
 from conformal_core.streams.training import Training
 from conformal_core.streams.vectors import JointWatcher, VectorWatcher
 from conformal_core.streams.watcher import Finding, Given, Progress, Watcher
 from conformal_core.types import Bools, Floats, Ints
 
 COLUMN_KEYS = 2**44  # each channel draws its smoothing from a range of keys this long
-ONE_CATEGORY = np.zeros(1, np.int64)
+ZEROS = np.zeros(2**20, np.int64)  # never written, so it takes no memory
+ONE_CATEGORY = ZEROS[:1]
 ONE_COLUMN = Schema((0,))
 UNREAD = np.empty(1)  # receives the path of a single update
 WATCHERS = {CATEGORY: CategoryWatcher, MISSING: MissingWatcher, JOINT: JointWatcher}
@@ -127,7 +129,7 @@ class Pipeline:
             starts.append(start)
         standing = Standing(random_key(keyed.seed_of(seed, key), "stream"), self.tier)
         columns, progress = map(list, zip(*starts, strict=True))
-        return StreamState(0, columns, progress, known, Timeline(), standing)
+        return StreamState(0, columns, progress, known, UNTIMED, standing)
 
     def _started(
         self, watcher: Watcher, key: Any, known: Categories
@@ -182,48 +184,45 @@ class Pipeline:
     def update(
         self, stream: StreamState, track: Tracks, row: int, time: Times | None
     ) -> tuple[StreamState, list[Alarm]]:
-        """Take one whole row. A channel with nothing due needs only the martingale's step."""
+        """Take one whole row. A channel with nothing due needs only its policy's step."""
         seen, standing, timeline = stream.observations, stream.standing, stream.timeline
         if self.is_plain and not standing.has_ended:
-            known, categories = self._categories(stream.categories, track)
-            key, progress = standing.key + seen, stream.progress
-            columns: list[ColumnState] = []
-            for watcher, column, kept in zip(self.watchers, stream.columns, progress):  # noqa: B905
-                if column.past is not None and (
-                    column.past.due != NEVER or kept.due == seen - kept.lag + 1
-                ):
-                    break
-                scores = watcher.score(
-                    track if track.values.ndim == 1 and track.labels is None else watcher.own(track)
-                )
-                block = Block(
-                    scores,
-                    categories,
-                    known.size or 1,
-                    key - kept.lag,
-                    watcher.log_threshold,
-                    UNREAD,
-                )
-                column, _, has_crossed = watcher.policy.martingale.update(column, block)
-                if has_crossed:
-                    break
+            known, categories, progress = stream.categories, ONE_CATEGORY, stream.progress
+            if self.config.taxonomy is not None:
+                known, categories = self._categories(known, track)
+            if time or row != seen or timeline is not UNTIMED:
+                timeline = timeline.extended(seen, range(row, row + 1), time).trimmed()
+            is_whole = track.values.ndim == 1 and track.labels is None
+            key, columns, number = standing.key + seen, stream.columns.copy(), 0
+            for watcher in self.watchers:
+                column, kept = columns[number], progress[number]
                 if kept.positions is not None:
-                    progress = list(progress) if progress is stream.progress else progress
-                    progress[len(columns)] = _placed(
-                        kept._replace(lag=kept.lag + 1), range(seen, seen + 1), seen + 1
-                    )
-                columns.append(column)
-                key += COLUMN_KEYS
+                    progress = progress.copy() if progress is stream.progress else progress
+                    lagging = kept._replace(lag=kept.lag + 1)
+                    progress[number] = _placed(lagging, range(seen, seen + 1), seen + 1)
+                scores = watcher.score(track if is_whole else watcher.own(track))
+                limit = watcher.log_threshold
+                block = Block(scores, categories, known.size or 1, key - kept.lag, limit, UNREAD)
+                if column.past is None:
+                    columns[number], _, is_due = watcher.policy.martingale.update(column, block)
+                else:
+                    own, positions = seen - kept.lag, progress[number].positions
+                    clock = Clock(timeline, own + 1, self.tier is None, kept.lag, positions)
+                    columns[number], _, is_due = watcher.policy.update(column, block, own, clock)
+                    is_due = is_due or kept.due == own + 1
+                if is_due:
+                    break
+                key, number = key + COLUMN_KEYS, number + 1
             else:
-                if time or timeline.rows or timeline.times or row != seen:
-                    timeline = timeline.extended(seen, range(row, row + 1), time).trimmed()
                 return StreamState(seen + 1, columns, progress, known, timeline, standing), []
         stream, alarms, _, _ = self.run(stream, track, range(row, row + 1), time)
         return stream, alarms
 
     def _categories(self, known: Categories, tracks: Tracks) -> tuple[Categories, Ints]:
         if (taxonomy := self.config.taxonomy) is None:
-            return known, ONE_CATEGORY if len(tracks.values) == 1 else np.zeros(len(tracks), int)
+            return known, ZEROS[:size] if (size := len(tracks)) <= len(ZEROS) else np.zeros(
+                size, int
+            )
         return known.assign(taxonomy, tracks, tracks.labels)
 
     def _awaits_labels(self, watcher: Watcher) -> bool:
@@ -231,22 +230,27 @@ class Pipeline:
 
     def _take(self, stream: StreamState, batch: _Batch, numbers: Any) -> Run:
         """Step these channels over the batch. `stream` is a new state, which is filled in."""
-        p_values, path = np.full((2, len(self.names), len(batch.tracks)), np.nan)
+        shape, earlier = (len(self.names), len(batch.tracks)), list(stream.progress)
+        p_values, path = np.empty(shape), np.empty(shape)
+        values = (n for n, one in enumerate(self.watchers) if one.channel.role == VALUE)
         found: list[tuple[int, Alarm]] = []
-        earlier = list(stream.progress)
-        values = [n for n, one in enumerate(self.watchers) if one.channel.role == VALUE]
-        stand_ins = iter(values)  # a row without its label shows its prediction's results
-        for number in numbers:
-            role = self.watchers[number].channel.role
-            shown = next(stand_ins) if role == PREDICTION else number
-            rows, given, alarms = self._advance(stream, number, batch)
-            found += [(number, alarm) for alarm in alarms]
-            if given and shown < len(self.names):
-                for table, results in (p_values, given.p_values), (path, given.path):
-                    known = table[shown, rows]
-                    table[shown, rows] = (
-                        results if shown == number else np.where(np.isnan(known), results, known)
-                    )
+
+        def advance(number: int) -> tuple[Bools | slice, Given | None, list[Alarm]]:
+            is_shown = number < len(self.names)
+            return self._advance(
+                stream, number, batch, (p_values[number], path[number]) if is_shown else None
+            )
+
+        with threads.results(advance, numbers, shape[1]) as results:
+            for number, (rows, given, alarms) in zip(numbers, results, strict=True):
+                found += [(number, alarm) for alarm in alarms]
+                if self.watchers[number].channel.role == PREDICTION:
+                    shown = next(values)  # a row without its label shows its prediction's results
+                    for table, own in (
+                        ((p_values, given.p_values), (path, given.path)) if given else ()
+                    ):
+                        known = table[shown, rows]
+                        table[shown, rows] = np.where(np.isnan(known), own, known)
         found.sort(key=lambda pair: pair[1].index)
         stream.timeline = stream.timeline.trimmed()
         if found and not self.config.restart:
@@ -257,9 +261,12 @@ class Pipeline:
         return Run(stream, [alarm for _, alarm in found], p_values, path)
 
     def _advance(
-        self, stream: StreamState, number: int, batch: _Batch
+        self, stream: StreamState, number: int, batch: _Batch, shown: tuple[Floats, Floats] | None
     ) -> tuple[Bools | slice, Given | None, list[Alarm]]:
-        """Step one channel. Returns the rows that it took, what it was given, and its alarms."""
+        """Step one channel, and write its p-values and capital to `shown`.
+
+        Returns the rows that it took, what it was given, and its alarms.
+        """
         watcher, standing, positions = self.watchers[number], stream.standing, batch.positions
         own, is_taken = watcher.own(batch.tracks), None
         if self.config.skip_missing:
@@ -272,8 +279,12 @@ class Pipeline:
         progress = stream.progress[number] = _placed(
             stream.progress[number], positions, stream.observations
         )
-        if not (size := len(positions)):
+        size, is_whole = len(positions), isinstance(rows, slice)
+        for table in shown if shown and not is_whole else ():
+            table.fill(np.nan)
+        if not size:
             return rows, None, []
+        p_values, path = shown if shown and is_whole else (np.empty(size), np.empty(size))
         given = Given(
             tracks=own,
             scores=watcher.score(own),
@@ -282,11 +293,13 @@ class Pipeline:
             clock=stream.clock.of_channel(progress.lag, progress.positions),
             keys=(standing.key + number * COLUMN_KEYS, standing.key),
             has_ended=standing.has_ended,
-            p_values=np.empty(size),
-            path=np.empty(size),
+            p_values=p_values,
+            path=path,
         )
         state = watcher.advance(stream.columns[number], progress, given)
         stream.columns[number], stream.progress[number] = state.column, state.progress
+        if shown and not is_whole:
+            shown[0][rows], shown[1][rows] = p_values, path
         if watcher.channel.role == PREDICTION:
             first = standing.first_unlabelled
             state.found = [

@@ -7,6 +7,7 @@ import numpy as np
 
 from conformal_core.data import frames
 from conformal_core.data.observations import Observations
+from conformal_core.plugin import specs
 from conformal_core.streams.events import events
 from conformal_core.types import Floats, counted
 
@@ -67,7 +68,6 @@ class Trace:
         p_values: (rows,), or (rows, columns) where several are watched. NaN for a missing cell.
         log10_martingale: the capital since the last restart, in the same shape.
         alarms: a list of `Alarm`.
-        settings: the resolved specs, the seed and the plugins' versions.
         first_row: how many rows the monitor had been given before these.
         threshold: the capital that raises an alarm, or None under a mean-time rule.
     """
@@ -75,13 +75,18 @@ class Trace:
     p_values: Floats
     log10_martingale: Floats
     alarms: list[Alarm]
-    settings: dict[str, Any]
+    _arguments: dict[str, Any]
     first_row: int
     threshold: float | None
     batch: Observations
     library: str | None
     channels: tuple[Any, ...] = ()  # a name for each column of `p_values`; None for several at once
     training: Any = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The resolved specs, the seed and the plugins' versions."""
+        return specs.record(self._arguments)
 
     @property
     def skipped(self) -> int:

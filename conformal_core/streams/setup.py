@@ -1,5 +1,6 @@
 """What a monitor's first rows settle: its columns, their types, and what train says of them."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, Self
@@ -28,10 +29,14 @@ class Setup:
         training: Training | None = None,
     ) -> None:
         self.config, self.schema, self.training = config, schema, training
-        self.record = specs.record(config.arguments())  # the settings as plain data
         is_numeric = schema is not None and not schema.categorical
         self.width = len(schema.columns) if schema and is_numeric else 0  # of a row of numbers
         self.pipelines: dict[int | None, Pipeline] = {}  # by tier
+
+    @functools.cached_property
+    def record(self) -> dict[str, Any]:
+        """The settings as plain data."""
+        return specs.record(self.config.arguments())
 
     @classmethod
     def of(cls, config: MonitorSettings) -> Self:

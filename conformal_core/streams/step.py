@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from conformal_core import threads
 from conformal_core.inference.martingale import NEVER, Capital, Martingale
-from conformal_core.inference.ranks import Bag, rank
+from conformal_core.inference.ranks import Bag
 from conformal_core.state.validation import count, floats, indices, require
 from conformal_core.types import Floats, Ints
 
 HISTORY = 2**17  # the most scores from which an alarm is described
+PIECE = 2**12  # scores that are ranked at a time, in a long block
+UNBET = 2**13  # the most scores in a bag whose p-values are only shown
 
 
 class Scored(NamedTuple):
@@ -93,28 +96,57 @@ class ConformalMartingale:
         reference, size, scores = column.reference, column.size, block.scores
         if size + len(scores) > self.memory:
             scores = scores[: self.memory - size]
-        tree = reference.bag.tree(size, len(scores), block.known, block.expected)
-        p_values = rank(tree, scores, block.categories, block.key)
-        if self.is_full:
-            p_values = np.exp(-scores)
+        if len(scores) > PIECE:
+            return self._update_long(column, attrs.evolve(block, scores=scores))
+        p_values = reference.bag.rank(
+            size, scores, block.categories, block.known, block.key, block.expected
+        )
+        return self._bet(column, np.exp(-scores) if self.is_full else p_values, block)
+
+    def _update_long(self, column: ColumnState, block: Block) -> tuple[ColumnState, Floats, bool]:
+        """One core ranks piece after piece, while another bets."""
+        bag, size, parts = column.reference.bag, column.size, []
+
+        def rank(start: int) -> Floats:
+            scores, categories = block.scores[start : start + PIECE], block.categories[start:]
+            left = max(block.expected, len(block.scores)) - start
+            return bag.rank(size + start, scores, categories, block.known, block.key + start, left)
+
+        starts = range(0, len(block.scores), PIECE)
+        with threads.results(rank, starts, len(block.scores) / 8, in_turn=True) as pieces:
+            for start, p_values in zip(starts, pieces, strict=True):
+                rest = attrs.evolve(block, key=block.key + start, path=block.path[start:])
+                column, p_values, has_crossed = self._bet(column, p_values, rest)
+                parts.append(p_values)
+                if has_crossed:
+                    break
+        return column, np.concatenate(parts), has_crossed
+
+    def _bet(
+        self, column: ColumnState, p_values: Floats, block: Block
+    ) -> tuple[ColumnState, Floats, bool]:
         capital, crossing = self.martingale.update(
             column.capital, p_values, block.log_threshold, block.path
         )
-        if crossing != NEVER:
+        if has_crossed := crossing != NEVER:
             p_values = p_values[: crossing + 1]
-        size += len(p_values)
-        column = ColumnState(reference, size, capital, column.past)
-        if size == self.memory:
+        column = ColumnState(column.reference, column.size + len(p_values), capital, column.past)
+        if column.size == self.memory:
             column = _subsampled(column, block.key + len(p_values))
-        return column, p_values, crossing != NEVER
+        return column, p_values, has_crossed
+
+    def room(self, column: ColumnState) -> int:
+        """How many scores `rank` may be given."""
+        return max(min(self.memory, UNBET) - column.size, 1)
 
     def rank(self, column: ColumnState, scores: Floats, block: Block) -> tuple[ColumnState, Floats]:
-        """Only the first half of a step, for no more scores than the bag has room for."""
+        """Only the first half of a step, for p-values that are shown and not bet on."""
         reference, size = column.reference, column.size
-        tree = reference.bag.tree(size, len(scores), block.known, block.expected)
-        p_values = rank(tree, scores, block.categories, block.key)
+        p_values = reference.bag.rank(
+            size, scores, block.categories, block.known, block.key, block.expected
+        )
         column = ColumnState(reference, size + len(scores), column.capital, column.past)
-        if column.size == self.memory:
+        if column.size >= UNBET or column.size == self.memory:
             column = _subsampled(column, block.key + len(scores))
         return column, p_values
 

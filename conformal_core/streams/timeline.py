@@ -31,7 +31,7 @@ class Timeline(NamedTuple):
             )
         if self.times is None:
             if times is None:
-                return Timeline(known)
+                return self if known is None else Timeline(known)
             return Timeline(known, Recent.of(times.values), times.zone)
         earlier = Times(self.times.values, self.zone)
         times = earlier.blank(len(rows)) if times is None else times
@@ -49,6 +49,8 @@ class Timeline(NamedTuple):
 
     def trimmed(self) -> "Timeline":
         rows, times, zone = self
+        if rows is None and times is None:
+            return UNTIMED
         return Timeline(rows and rows.trimmed(HISTORY), times and times.trimmed(HISTORY), zone)
 
     def place(self, alarm: Alarm, seen: int) -> Alarm:
@@ -91,6 +93,9 @@ class Timeline(NamedTuple):
             None if times is None else Recent.of(times),
             saved["zone"],
         )
+
+
+UNTIMED = Timeline()
 
 
 def _count_on(rows: Ints | range, first: int) -> bool:

@@ -48,6 +48,7 @@ class Rows(NamedTuple):
 
 class VectorWatcher(Watcher):
     is_plain = False
+    largest_block = 2**13
 
     def start(self, normal: Scored | None = None) -> tuple[ColumnState, Progress]:
         column, progress = super().start(normal)
@@ -75,8 +76,7 @@ class VectorWatcher(Watcher):
         rows = slice(max(rows.start, rows.stop - KEPT), rows.stop)
         table = np.vstack([given.scores[rows], given.categories[rows], given.tracks.values[rows].T])
         kept = state.progress.rows
-        latest = kept.latest.longer(table.shape[1])
-        latest.values[:, kept.latest.size :] = table
+        latest = kept.latest.extended(table)
         state.progress = state.progress._replace(rows=kept._replace(latest=latest.trimmed(KEPT)))
 
     def _changed(self, state: Advance, change: Change, was: Drift | None) -> None:

@@ -109,10 +109,10 @@ def describe_contrast(
     pattern: Pattern, breaks: tuple[Break, ...], key: int, is_sloped: bool
 ) -> Change:
     """The change that made one of a pattern's contrasts pass its bar."""
-    channel, rows = pattern.channels[pattern.crossed], pattern.rows
-    window, unreported = int(channel["window"]), pattern.history.size - pattern.fit.bars.fresh
+    window, rows = contrasts.WINDOW_OF.item(pattern.crossed), pattern.rows
+    unreported = pattern.history.size - pattern.fit.bars.fresh
     count = min(int(rows.ages[-1]), 4 * window + BRIEF, max(unreported, window + LAG + 1))
-    if channel["kind"] == contrasts.SPREAD:
+    if contrasts.KIND_OF[pattern.crossed] == contrasts.SPREAD:
         innovations = rows.innovations[-count:]
         found = Scan(innovations, np.zeros(count, np.int64), key).locate(SPREAD)
         change = describing.sized(Change(*found, "spread"), rows.cleaned[-count:])

@@ -32,7 +32,7 @@ from conformal_core.streams.step import (
 from conformal_core.streams.training import Training
 from conformal_core.types import Floats, Ints, blame, checked
 
-SMALLEST_BLOCK, LARGEST_BLOCK = 256, 2**13
+SMALLEST_BLOCK = 256
 
 
 class Progress(NamedTuple):
@@ -82,6 +82,7 @@ class Advance:
 class Watcher:
     """Watches the measure's scores. Its subclasses watch the other roles."""
 
+    largest_block = 2**17
     is_plain = True  # whether the martingale's step is all that most observations need
 
     def __init__(
@@ -162,7 +163,9 @@ class Watcher:
             )
             given.p_values[done : (stop := done + len(p_values))] = p_values
             self._taken(state, given, slice(done, stop))
-            size = min(2 * size, LARGEST_BLOCK)
+            size = (
+                self.largest_block if size > SMALLEST_BLOCK else min(4 * size, self.largest_block)
+            )
             if is_due:
                 crossed, before = state.column, len(state.found)
                 now = Moment(state.seen, given.keys[1] - state.seen + 1, given.clock)

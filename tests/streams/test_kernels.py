@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
+from scipy.spatial import distance
 
 import conformal_core as cc
 from conformal_core.data.recent import Recent
@@ -13,7 +14,7 @@ from conformal_core.streams.spikes import Spikes
 from conformal_core.streams.step import Scored
 from conformal_core.streams.timeline import Timeline
 from conformal_plugins.betting import separation
-from conformal_plugins.forecasters import cycles, periods
+from conformal_plugins.forecasters import centring, cycles, periods
 from tests.data import autoregression
 
 
@@ -44,16 +45,15 @@ def test_innovations_are_cleaned_values_less_their_forecasts(pattern):
         averages += (value - averages) / np.minimum(whitening.SPANS, age + 1)
     np.testing.assert_allclose(rows.innovations[6:], expected, atol=1e-9)
     np.testing.assert_allclose(
-        whitening.gaps_of(rows.cleaned, np.zeros(900, bool)), gaps, atol=1e-9
+        whitening.gaps_of(rows.cleaned, np.zeros(900, bool))[0], gaps, atol=1e-9
     )
 
 
 @pytest.mark.parametrize("kind", range(4))
 def test_a_bar_follows_from_the_contrasts_of_all_but_the_last_blocks(pattern, kind):
     rows, bars, window = pattern.rows, pattern.fit.bars, 32
-    (channel,) = pattern.channels[
-        (pattern.channels["kind"] == kind) & (pattern.channels["window"] == window)
-    ]
+    number = ((kind == contrasts.KIND_OF) & (window == contrasts.WINDOW_OF)).argmax()
+    channel, stride = pattern.channels[number], contrasts.STRIDE_OF[number]
 
     def contrast(i):
         if kind == contrasts.MATCHED:
@@ -75,11 +75,14 @@ def test_a_bar_follows_from_the_contrasts_of_all_but_the_last_blocks(pattern, ki
         )
         return difference / np.sqrt(1 + window / earlier)
 
-    stride = channel["stride"]
-    first = 38 if kind == contrasts.MATCHED else 72
-    sizes = np.abs([contrast(i) for i in range(first, 900, stride)])
-    sizes = sizes[: (len(sizes) * stride // window - 1) * window // stride]
-    count = len(sizes) * stride
+    first = 40 if kind == contrasts.MATCHED else 72
+    count = int(channel[contrasts.PRICED])
+    assert (900 - first) // window * window - window <= count * contrasts.STALE
+    taken = range(first, first + count, stride)
+    sizes = np.abs([contrast(i) for i in taken])
+    jumps = np.flatnonzero(np.abs(rows.innovations) > contrasts.JUMP * bars.usual) + window - 1
+    jumps = jumps[(jumps >= 38) & (jumps < taken[-1])] if kind == contrasts.MATCHED else []
+    record = max(abs(contrast(i)) for i in [*taken, *jumps])
     freedom = (3 if kind == contrasts.MATCHED else 1) * count / window
     surprise = 15 - np.log(window) * (kind != contrasts.SPREAD)
     by_spread = contrasts.student(surprise, freedom) * np.sqrt(np.mean(sizes**2))
@@ -88,7 +91,7 @@ def test_a_bar_follows_from_the_contrasts_of_all_but_the_last_blocks(pattern, ki
         if kind == contrasts.PLAIN
         else 1.3 * (1 if kind == contrasts.BULK else bars.heaviness)
     )
-    assert channel["bar"] == pytest.approx(max(by_spread, margin * sizes.max()), rel=1e-6)
+    assert channel[contrasts.BAR] == pytest.approx(max(by_spread, margin * record), rel=1e-6)
 
 
 @pytest.mark.parametrize("window", [1, 8, 64])
@@ -100,15 +103,13 @@ def test_roughness_compares_a_windows_moves_with_the_usual_ones(pattern, window)
 
 @pytest.mark.parametrize("ratio", [0.5, 3.0])
 def test_a_long_window_borrows_freedom_as_far_as_it_looks_white(pattern, ratio):
-    bars, channels = pattern.fit.bars, contrasts.UNCALIBRATED.copy()
-    channel = channels[8]
+    bars = pattern.fit.bars
     white = np.pi / 2 * bars.usual**2 * (bars.response[:256] ** 2).sum()
-    channel["last"] = (512, 512 * ratio * white, 0)
-    contrasts._calibrate(channel, bars)
+    bar = contrasts._bar(np.array([512, 512 * ratio * white, 0]), contrasts.MATCHED, 256, bars)
     variance = white * max(ratio, (6 * ratio + 32) / 38)
     freedom = 6 + 32 / max(ratio, 1) ** 2
     expected = contrasts.student(15 - np.log(256), freedom) * np.sqrt(variance)
-    assert channel["bar"] == pytest.approx(expected)
+    assert bar == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("freedom", [10, 50, 1000])
@@ -157,6 +158,37 @@ def test_a_periods_error_is_that_of_the_mean_of_earlier_swings(rng):
     left = [table[cycle] - table[max(cycle - 6, 0) : cycle].mean(axis=0) for cycle in range(1, 20)]
     expected = np.square(left).sum() / np.square(table[1:]).sum()
     assert periods._error(np.append(0, values.cumsum()), 32.0) == pytest.approx(expected)
+
+
+def test_correlations_are_of_the_overlapping_parts_less_a_line(rng):
+    values = rng.normal(np.arange(200) / 50)
+    left = signal.detrend(values)
+    sums, correlations = periods._sums_and_correlations(values)
+    pairs = [(left[lag:], left[: 200 - lag]) for lag in range(141)]
+    assert sums[1:] == pytest.approx(left.cumsum(), abs=1e-9)
+    assert correlations == pytest.approx([1 - distance.cosine(*pair) for pair in pairs], abs=1e-4)
+
+
+def test_a_series_is_scaled_and_centred_by_piece(rng):
+    values = rng.standard_cauchy(600)
+    low, high = np.sort(values)[[4, -5]]
+    assert centring.winsorized(values) == pytest.approx(
+        (values.clip(low, high) - low) / (high - low)
+    )
+    expected = np.concatenate([piece - piece.mean() for piece in np.split(values, [7, 300])])
+    assert centring.within_pieces(values, np.array([7, 300])) == pytest.approx(expected)
+
+
+def test_a_trend_bends_at_its_knots_and_a_counter_repeats_its_last_value():
+    steps = np.append(np.arange(60), np.arange(62, 100))
+    line = np.interp(steps, [0, 40, 99], [0, 20, -39])
+    series, trend, counter = (
+        cc.Series(line, steps, *[np.array([40])] * 2),
+        *map(cc.resolve, ["trend", "counter"]),
+    )
+    assert trend.forecast(line, steps, trend.fit(series))[0] == pytest.approx(line, abs=1e-9)
+    earlier = np.where(np.diff(steps, prepend=-9) == 1, np.roll(line, 1), np.nan)
+    np.testing.assert_array_equal(counter.forecast(line, steps, counter.fit(series))[0], earlier)
 
 
 def test_peaks_are_refined_to_a_fraction_of_a_row():

@@ -40,6 +40,14 @@ def test_dependent_data_that_is_skewed_or_binary_stays_quiet_and_shows_a_shift(r
     assert np.mean([any(alarm.index >= 2000 for alarm in run) for run in runs]) > 0.9
 
 
+def test_a_moderate_change_of_spread_in_dependent_data_is_found(rng):
+    runs = [
+        changes(autoregression(rng, 0.5, 3000) * np.repeat([1, 1.5], [2400, 600]))
+        for _ in range(30)
+    ]
+    assert sum(any(a.kind == "spread_up" and a.index > 2400 for a in run) for run in runs) >= 26
+
+
 def test_steps_at_even_intervals_are_no_cycle(rng):
     levels = np.cumsum(rng.choice([-1, 1], (50, 7)) * rng.uniform(2, 5, (50, 7)), axis=1)
     assert sum("dependence" in kinds(rng.normal(one.repeat(300))) for one in levels) <= 12

@@ -1,6 +1,5 @@
 """Accounts that bet 1 + e · x(p), with a share of the capital spread evenly before each bet."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +18,7 @@ def bet(signals: cc.Floats, state: cc.State) -> tuple[cc.Floats, cc.State]:
     """`signals` holds x(p), whose mean is 0 for uniform p. It is overwritten."""
     bets, jumps, capital = state["bets"], state["jumps"], state["capital"].copy()
     _jump(signals, bets, jumps, capital)
-    return signals, {"bets": bets, "jumps": jumps, "capital": capital}
+    return np.log(signals, signals), {"bets": bets, "jumps": jumps, "capital": capital}
 
 
 @cc.helper
@@ -40,5 +39,3 @@ def _jump(signals: cc.Floats, bets: cc.Floats, jumps: cc.Floats, capital: cc.Flo
             for row in range(len(jumps)):
                 for j in range(len(bets) + 1):
                     capital[row, j] /= after
-    for i in range(len(signals)):
-        signals[i] = math.log(signals[i])

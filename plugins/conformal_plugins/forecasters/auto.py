@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-
 import attrs
 import numpy as np
 
@@ -9,13 +7,14 @@ from conformal_plugins.forecasters.counter import Counter, is_counter
 from conformal_plugins.forecasters.seasonal import Seasonal
 from conformal_plugins.forecasters.trend import Trend, fit_lines
 
-STAGES: dict[str, cc.Forecaster] = {
-    "counter": Counter(),
-    "cycle": Seasonal(),
-    "second_cycle": Seasonal(),
-    "trend": Trend(),
-    "rest": Autoregression(),
+# Each stage's state is one array, which is kept under the stage's name in place of its own.
+STAGES: dict[str, tuple[cc.Forecaster, str]] = {
+    "counter": (Counter(), "last"),
+    "cycle": (Seasonal(), "cycle"),
+    "second_cycle": (Seasonal(), "cycle"),
+    "trend": (Trend(), "lines"),
 }
+DESCRIBED = 4096  # of the latest rows, whose autocorrelation is named if nothing else is
 
 
 @attrs.frozen
@@ -24,19 +23,19 @@ class Auto(Autoregression):
 
     def fit(self, series: cc.Series) -> cc.State:
         state: cc.State = {}
-        for name, stage in STAGES.items():
-            if len(series.values) < 3 or (name == "second_cycle" and "cycle/period" not in state):
+        for name, (stage, key) in STAGES.items():
+            if len(series.values) < 3 or (name == "second_cycle" and "cycle" not in state):
                 continue
             if name == "counter" and not is_counter(series):
                 continue
-            own = fit_lines(series, always=False) if name == "trend" else stage.fit(series)
-            if own and (name != "trend" or own["slopes"].any()):
-                state |= {f"{name}/{key}": part for key, part in own.items()}
-                left = stage.residuals(series.values, series.steps, own)[0]
+            if own := fit_lines(series, always=False) if name == "trend" else stage.fit(series):
+                state[name], left = own[key], stage.residuals(series.values, series.steps, own)[0]
                 series = series._replace(values=left).where(~np.isnan(left))
             if name == "counter":  # its changes of slope are now steps
                 series = series._replace(bends=series.bends[:0])
-        return state
+        if (count := len(series.values)) < 3 or self.describe(state):
+            return state
+        return state | super().fit(series.part(max(count - DESCRIBED, 0), count))
 
     def forecast(
         self, values: cc.Floats, steps: cc.Ints, state: cc.State
@@ -48,29 +47,26 @@ class Auto(Autoregression):
         self, values: cc.Floats, steps: cc.Ints, state: cc.State
     ) -> tuple[cc.Floats, cc.State]:
         following = dict(state)
-        for name, stage, own in _stages(state):
-            if name != "rest":
-                values, own = stage.residuals(values, steps, own)
-                following |= {f"{name}/{key}": part for key, part in own.items()}
+        for name, part in state.items():
+            if name in STAGES:
+                stage, key = STAGES[name]
+                values, own = stage.residuals(values, steps, {key: part})
+                following[name] = own[key]
         return values, following
 
     def describe(self, state: cc.State) -> str:
-        found = {name: stage.describe(own) for name, stage, own in _stages(state)}
-        rest = found.pop("rest", "")
-        return " and ".join(filter(None, found.values())) or rest
+        if "autocorrelation" in state:
+            return super().describe(state)
+        return " and ".join(filter(None, (stage.describe(own) for stage, own in _stages(state))))
 
     def is_regular(self, state: cc.State) -> bool:
-        return any(name != "rest" for name, _, _ in _stages(state))
+        return bool(_stages(state))
 
     def interpret(self, change: cc.Change, step: int, state: cc.State) -> cc.Change:
-        for _, stage, own in reversed(list(_stages(state))):
+        for stage, own in reversed(_stages(state)):
             change = stage.interpret(change, step, own)
         return change
 
 
-def _stages(state: cc.State) -> Iterator[tuple[str, cc.Forecaster, cc.State]]:
-    parts: dict[str, cc.State] = {}
-    for key, part in state.items():
-        name, _, own = key.partition("/")
-        parts.setdefault(name, {})[own] = part
-    return ((name, STAGES[name], own) for name, own in parts.items())
+def _stages(state: cc.State) -> list[tuple[cc.Forecaster, cc.State]]:
+    return [(stage, {key: state[name]}) for name, (stage, key) in STAGES.items() if name in state]

@@ -2,8 +2,10 @@ import attrs
 import numpy as np
 
 import conformal_core as cc
+from conformal_plugins.forecasters.centring import winsorized, within_pieces
 
 RIDGE = 2.0  # rows' worth of belief that a weight is 0, for each row of its span
+SPANS = 3.0 ** np.arange(32)
 NOTABLE = 0.1  # the least autocorrelation worth naming
 
 
@@ -28,8 +30,8 @@ class Autoregression(cc.Forecaster):
         products = gaps.T @ gaps
         # The longer an average, the less the data says of its weight, so the more it is shrunk.
         noise = min(products[-1, -1], products[-1, -1] - 2 * products[0, -1] + products[0, 0])
-        ridge = RIDGE * 3.0 ** np.arange(len(products) - 1) * noise / max(len(gaps), 1)
-        penalised = products[:-1, :-1] + np.diag(ridge + 1e-12 * products.trace() + 1e-300)
+        ridge = RIDGE * SPANS[: len(products) - 1] * noise / max(len(gaps), 1)
+        penalised = products[:-1, :-1] + np.diag(ridge + (1e-12 * products.trace() + 1e-300))
         return np.asarray(np.linalg.solve(penalised, products[:-1, -1]))
 
     def describe(self, state: cc.State) -> str:
@@ -43,20 +45,6 @@ class Autoregression(cc.Forecaster):
 def autocorrelation(series: cc.Series) -> float:
     """At lag 1, within the pieces between changes."""
     centred = within_pieces(winsorized(series.values), series.changes)
-    return float((centred[1:] * centred[:-1]).sum() / ((centred**2).sum() or 1.0))
-
-
-def winsorized(values: cc.Floats) -> cc.Floats:
-    """The values with the wildest 1% pulled in, and scaled to at most 1 in size."""
-    cut = min(1 + len(values) // 200, (len(values) - 1) // 2)
-    low, high = np.sort(values)[[cut, -1 - cut]]
-    return np.asarray((values.clip(low, high) - low) / (high - low or 1.0))
-
-
-def within_pieces(values: cc.Floats, changes: cc.Ints) -> cc.Floats:
-    """Each value less the mean of its piece."""
-    if not len(changes):
-        return np.asarray(values - values.mean())
-    edges = np.array([0, *changes[changes < len(values)], len(values)])
-    starts, lengths = edges[:-1], edges[1:] - edges[:-1]
-    return np.asarray(values - (np.add.reduceat(values, starts) / lengths).repeat(lengths))
+    return float(
+        np.einsum("i,i", centred[1:], centred[:-1]) / (np.einsum("i,i", centred, centred) or 1.0)
+    )

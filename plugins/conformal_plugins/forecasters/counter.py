@@ -15,21 +15,21 @@ class Counter(Autoregression):
     """
 
     def fit(self, series: cc.Series) -> cc.State:
-        return {"value": np.array([np.nan]), "step": np.zeros(1, np.int64)}
+        return {"last": np.array([np.nan, 0.0])}  # value and step
 
     def forecast(
         self, values: cc.Floats, steps: cc.Ints, state: cc.State
     ) -> tuple[cc.Floats, cc.State]:
-        earlier = np.concatenate([state["value"], values[:-1]])
-        is_next = np.diff(steps, prepend=state["step"]) <= 1  # a gap holds many rows' rise
-        following = {"value": values[-1:].copy(), "step": steps[-1:].copy()}
-        return np.where(is_next, earlier, np.nan), state | following
+        forecasts, last = np.empty(len(values)), state["last"].copy()
+        _repeat(values, steps, last, forecasts)
+        return forecasts, {"last": last}
 
     def residuals(
         self, values: cc.Floats, steps: cc.Ints, state: cc.State
     ) -> tuple[cc.Floats, cc.State]:
         rises, state = super().residuals(values, steps, state)
-        return np.where(rises < 0, np.nan, rises), state
+        rises[rises < 0] = np.nan
+        return rises, state
 
     def describe(self, state: cc.State) -> str:
         return "a running total"
@@ -38,11 +38,21 @@ class Counter(Autoregression):
         return change._replace(kind=change.kind.replace("level", "trend"))
 
 
+@cc.helper
+def _repeat(values: cc.Floats, steps: cc.Ints, last: cc.Floats, forecasts: cc.Floats) -> None:
+    for i in range(len(values)):  # a gap holds many rows' rise, so has no forecast
+        forecasts[i] = last[0] if steps[i] - last[1] <= 1 else np.nan
+        last[0], last[1] = values[i], steps[i]
+
+
 def is_counter(series: cc.Series) -> bool:
     """Whether it only rises, but for resets, and by chance amounts that it never takes back."""
-    values, rises = series.values, np.diff(series.values)
-    falls = rises < 0
-    if (rises > 0).sum() < FEWEST_RISES * (1 + falls.sum()) or values.min() < 0:
+    values = series.values
+    falls = (rises := values[1:] - values[:-1]) < 0
+    if (
+        np.count_nonzero(rises > 0) < FEWEST_RISES * (1 + np.count_nonzero(falls))
+        or values.min() < 0
+    ):
         return False
     if (values[1:][falls] > values[:-1][falls] / 2).any():
         return False

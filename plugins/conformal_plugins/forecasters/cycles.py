@@ -7,39 +7,37 @@ import numpy as np
 import conformal_core as cc
 
 CYCLES = 6  # earlier ones that a forecast looks at
-FIRST, LAST, TOTAL, FORECAST = range(4)  # the first and last step, a cycle's sum, the last forecast
+# The state is one array. It has these, and then two rings, which are indexed by step.
+PERIOD, SECONDS, SHORT, FIRST, LAST, TOTAL, FORECAST, RINGS = range(8)
 
 
-def start(period: float) -> cc.State:
-    """Each ring is indexed by step, and its length is a power of two."""
-    return {
-        "period": np.array([period]),
-        "clock": np.array([np.nan, np.nan, 0.0, np.nan]),
-        "latest": np.zeros(2 ** math.ceil(math.log2(period + 2))),
-        "shapes": np.full(2 ** math.ceil(math.log2(CYCLES * period + 2)), np.nan),
-    }
+def start(period: float, seconds: float = 0.0) -> cc.Floats:
+    """FIRST and LAST are steps, TOTAL is a cycle's sum, and SHORT is the first ring's length."""
+    short, long = (2 ** math.ceil(math.log2(cycles * period + 2)) for cycles in (1, CYCLES))
+    cycle = np.zeros(RINGS + short + long)
+    cycle[:RINGS] = period, seconds, short, np.nan, np.nan, 0.0, np.nan
+    return cycle
 
 
-def forecast(values: cc.Floats, steps: cc.Ints, state: cc.State) -> tuple[cc.Floats, cc.State]:
+def forecast(values: cc.Floats, steps: cc.Ints, cycle: cc.Floats) -> tuple[cc.Floats, cc.Floats]:
     """NaN in the first cycle.
 
     An earlier value's shape is itself less the mean of the cycle that it starts. So a step or a
     trend is not forecast, and stays in what is left.
     """
-    clock, latest, shapes = (state[name].copy() for name in ("clock", "latest", "shapes"))
-    forecasts = np.empty(len(values))
-    _forecast(values, steps, state["period"].item(), (clock, latest, shapes), forecasts)
-    return forecasts, state | {"clock": clock, "latest": latest, "shapes": shapes}
+    forecasts, cycle = np.empty(len(values)), cycle.copy()
+    _forecast(values, steps, cycle, forecasts)
+    return forecasts, cycle
 
 
 Rings = tuple[cc.Floats, cc.Floats, cc.Floats]
 
 
 @cc.helper
-def _forecast(
-    values: cc.Floats, steps: cc.Ints, period: float, rings: Rings, forecasts: cc.Floats
-) -> None:
-    clock, latest, shapes = rings
+def _forecast(values: cc.Floats, steps: cc.Ints, clock: cc.Floats, forecasts: cc.Floats) -> None:
+    period, edge = clock[PERIOD], RINGS + int(clock[SHORT])
+    latest, shapes = clock[RINGS:edge], clock[edge:]
+    rings = clock, latest, shapes
     for i in range(len(values)):
         step, forecasts[i] = steps[i], np.nan
         if np.isnan(values[i]):

@@ -1,18 +1,21 @@
 """Find a series' period: candidates from its autocorrelation, judged by how well they forecast."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 import conformal_core as cc
-from conformal_plugins.forecasters.autoregression import winsorized, within_pieces
+from conformal_plugins.forecasters.centring import winsorized, within_pieces
 from conformal_plugins.forecasters.cycles import CYCLES
 
 FEWEST_CYCLES = 2.3
 CANDIDATES = 3
 PARTS = 16  # of a cycle, over which errors are averaged so that noise does not hide its shape
+MOST_PARTS = 2048  # the latest, which are enough to judge a period by
 CONVINCING = 40.0  # parts forecast, times the log of the share by which their errors fall
 CLOSE = 0.03  # a rounder or shorter period is taken if it is worse by no more than this share
+PRECISION = 1e-5  # of a correlation, from a transform in single precision
 CALENDAR = {"hour": 3600.0, "day": 86_400.0, "week": 7 * 86_400.0, "year": 365.25 * 86_400}
 
 
@@ -22,7 +25,7 @@ def find_period(series: cc.Series) -> float | None:
         return None
     for changes in [series.changes[:0]] + [series.changes] * bool(len(series.changes)):
         grid = _on_grid(within_pieces(values, changes), series.steps)
-        correlations, sums = _autocorrelations(grid), np.append(0.0, grid.cumsum())
+        sums, correlations = _sums_and_correlations(grid)
         errors = {one: _error(sums, one) for one in _candidates(correlations, len(grid))}
         found = [one for one, error in errors.items() if _is_convincing(error, one, len(grid))]
         if found:
@@ -33,29 +36,50 @@ def find_period(series: cc.Series) -> float | None:
 
 
 def _on_grid(values: cc.Floats, steps: cc.Ints) -> cc.Floats:
-    """One value for each recent step, less a straight line. A gap is bridged."""
-    first = max(steps[0], steps[-1] - 4 * len(steps))
-    if steps[-1] - first + 1 != len(steps) or not np.diff(steps).all():
-        values = np.interp(np.arange(first, steps[-1] + 1), steps, values)
-    times = np.arange(len(values)) - (len(values) - 1) / 2
-    return np.asarray(
-        values - values.mean() - times * (times * values).sum() / ((times**2).sum() or 1)
-    )
+    """One value for each recent step. A gap is bridged."""
+    first = max(steps.item(0), steps.item(-1) - 4 * len(steps))
+    if steps.item(-1) - first + 1 != len(steps) or (steps[1:] == steps[:-1]).any():
+        return np.interp(np.arange(first, steps[-1] + 1), steps, values)
+    return values
 
 
-def _autocorrelations(grid: cc.Floats) -> cc.Floats:
-    """By lag, each between the two parts that overlap, so that a cycle's peak is not skewed."""
+def _sums_and_correlations(grid: cc.Floats) -> tuple[cc.Floats, cc.Floats]:
+    """Of the values less a straight line: their running sums, and their autocorrelation by lag.
+
+    Each is between the two parts that overlap, so that a cycle's peak is not skewed.
+    """
     lags = int(0.7 * len(grid)) + 1
     size = min(
         base << math.ceil(math.log2(max((len(grid) + lags) / base, 1))) for base in (2, 3, 5)
     )
-    spectrum = np.fft.rfft(grid, size)
-    sums, energy = (
-        np.fft.irfft(spectrum.real**2 + spectrum.imag**2, size)[:lags],
-        (grid**2).cumsum(),
-    )
-    tails = energy[-1] - np.append(0.0, energy[: lags - 1])
-    return np.asarray(sums / (np.sqrt(energy[::-1][:lags] * tails) + 1e-12))
+    padded, sums = np.zeros(size, np.float32), np.empty((2, len(grid) + 1))
+    _detrend(grid, padded, sums)
+    spectrum, correlations = np.fft.rfft(padded), np.empty(lags)
+    _normalise(np.fft.irfft(spectrum * spectrum.conj(), size), sums[1], correlations)
+    return sums[0], correlations
+
+
+@cc.summing_helper
+def _detrend(grid: cc.Floats, left: Any, sums: cc.Floats) -> None:
+    """`sums` gets the running sums of what is left, and of its squares."""
+    count, total, moment = len(grid), 0.0, 0.0
+    for i in range(count):
+        total += grid[i]
+        moment += grid[i] * (i - (count - 1) / 2)
+    mean, slope = total / count, moment / max(count * (count**2 - 1.0) / 12, 1e-9)
+    total = squares = sums[0, 0] = sums[1, 0] = 0.0
+    for i in range(count):
+        left[i] = value = grid[i] - mean - slope * (i - (count - 1) / 2)
+        total, squares = total + value, squares + value * value
+        sums[0, i + 1], sums[1, i + 1] = total, squares
+
+
+@cc.helper
+def _normalise(products: Any, squares: cc.Floats, correlations: cc.Floats) -> None:
+    total, backwards = squares[-1], squares[::-1]
+    for lag in range(len(correlations)):
+        scale = math.sqrt(backwards[lag] * (total - squares[lag]))
+        correlations[lag] = products[lag] / (scale + PRECISION * total + 1e-12)
 
 
 def _candidates(correlations: cc.Floats, length: int) -> list[float]:
@@ -108,6 +132,7 @@ def _error(sums: cc.Floats, period: float) -> float:
     A swing is the mean of one part of a cycle, less that of the whole cycle around it.
     """
     parts = min(int(period), PARTS)
+    sums = sums[-1 - int(MOST_PARTS * period / parts) :]
     count = int((len(sums) - 1) / period * parts)
     edges = np.empty(count + 1)
     for i in range(count + 1):
@@ -145,6 +170,7 @@ def _rounded(period: float, correlations: cc.Floats, seconds: float | None) -> f
     known = [span / seconds for span in CALENDAR.values()] if seconds else []
     for rounder in *known, round(period):
         is_near = rounder >= 2 and abs(rounder - period) <= max(CLOSE * period, 0.5)
-        if is_near and mismatch(rounder) <= mismatch(period) * (1 + CLOSE) + 1e-9:
+        slack = CLOSE * (3 if rounder in known else 1)  # the calendar's are far the likelier
+        if is_near and mismatch(rounder) <= mismatch(period) * (1 + slack) + PRECISION:
             return float(rounder)
     return period

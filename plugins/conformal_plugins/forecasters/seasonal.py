@@ -19,21 +19,20 @@ class Seasonal(Autoregression):
 
     def fit(self, series: cc.Series) -> cc.State:
         period = self.period or find_period(series)
-        return (
-            {}
-            if period is None
-            else cycles.start(period) | {"seconds": np.array([series.seconds or 0.0])}
-        )
+        return {} if period is None else {"cycle": cycles.start(period, series.seconds or 0.0)}
 
     def forecast(
         self, values: cc.Floats, steps: cc.Ints, state: cc.State
     ) -> tuple[cc.Floats, cc.State]:
-        return cycles.forecast(values, steps, state) if state else (np.zeros(len(values)), state)
+        if not state:
+            return np.zeros(len(values)), state
+        forecasts, cycle = cycles.forecast(values, steps, state["cycle"])
+        return forecasts, {"cycle": cycle}
 
     def describe(self, state: cc.State) -> str:
         if not state:
             return ""
-        period, seconds = state["period"].item(), state["seconds"].item()
+        period, seconds = state["cycle"][[cycles.PERIOD, cycles.SECONDS]].tolist()
         named = [
             f" (one {name})"
             for name, span in CALENDAR.items()
