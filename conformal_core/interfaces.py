@@ -89,6 +89,9 @@ class NonconformityMeasure(Component, ABC, kind="measure"):
     `reads` may narrow what it uses of "likelihoods", "labels" and "groups", so that a user who
     passes one of the others is told that it has no effect.
 
+    Set `resumes` if it keeps every running figure in `tracks.memory`, as the running log ratios do.
+    It is then given only a live track's new measurements, so each costs the same.
+
     Three more flags are for streams. `nominal`: scores name categories, and have no order.
     `late_labels`: a row is scored by a model's error where it has a label, and by the prediction
     alone where it has none. `signed`: that error is best at 0, and may have either sign.
@@ -98,6 +101,7 @@ class NonconformityMeasure(Component, ABC, kind="measure"):
     accepts: ClassVar[tuple[str, ...]] = ("values", "tracks")
     reads: ClassVar[tuple[str, ...]] = INPUTS
     stops_early: ClassVar[bool] = False
+    resumes: ClassVar[bool] = False
     fewest_tracks: ClassVar[int] = 10  # of every label, before a classifier calls `fit`
     nominal: ClassVar[bool] = False
     late_labels: ClassVar[bool] = False
@@ -139,6 +143,10 @@ class AnytimeMeasure(NonconformityMeasure):
     @abstractmethod
     def evidence(self, tracks: Tracks, label: int) -> Floats:
         """The evidence against `label` after each measurement, from that one and earlier ones."""
+
+    def next_look(self, measurements: int) -> int:
+        """Optional: the next count of measurements at which the evidence can change."""
+        return measurements + 1
 
     def final(self, tracks: Tracks, label: int, evidence: Floats) -> Floats:
         """Optional: the evidence from each whole track. By default the last of its `evidence`."""

@@ -16,6 +16,7 @@ from conformal_core.checks.common import (
     sample,
 )
 from conformal_core.data.batch import Tracks
+from conformal_core.data.reading import split
 from conformal_core.interfaces import AnytimeMeasure, FullMeasure, NonconformityMeasure, learns
 from conformal_core.streams.monitor import Monitor
 from conformal_core.tracks.classifier import TrackClassifier
@@ -100,6 +101,20 @@ def does_not_peek(measure: NonconformityMeasure) -> None:
             )
 
 
+def resumes_where_it_left_off(measure: NonconformityMeasure) -> None:
+    """A live track must get the same answer a measurement at a time as all at once."""
+    if "tracks" not in measure.accepts or not measure.stops_early:
+        return
+    (tracks, labels), later = sample("tracks"), sample("tracks", seed=2)[0]
+    classifier = TrackClassifier(dict(enumerate(tracks.likelihoods)), measure, epsilon=0.01)
+    classifier.run(tracks, labels)
+    for number, track in enumerate(split(later)[:10]):
+        *_, stepwise = (classifier.observe((number, 1), value) for value in track)
+        whole = classifier.observe((number, 2), track)
+        is_same = agree([*stepwise.p_values.values()], [*whole.p_values.values()])
+        expect(is_same, "Its answer depends on how a live track's measurements are sent.")
+
+
 def survives_saving(measure: NonconformityMeasure) -> None:
     for shape in measure.accepts:
         (first, labels), (second, later) = sample(shape), sample(shape, seed=2)
@@ -123,7 +138,13 @@ def _watch(stream: Tracks, monitor: Monitor) -> Any:
     return monitor.run(stream.values, stream.labels, groups=stream.groups).p_values
 
 
-CHECKS = [leaves_its_inputs_alone, ignores_its_batch, does_not_peek, survives_saving]
+CHECKS = [
+    leaves_its_inputs_alone,
+    ignores_its_batch,
+    does_not_peek,
+    resumes_where_it_left_off,
+    survives_saving,
+]
 FULL_CHECKS: list[Callable[[Any], None]] = [
     leaves_its_inputs_alone,
     is_symmetric,

@@ -1,7 +1,7 @@
 """The batch of tracks that measures and taxonomies receive."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,16 @@ class Tracks:
         feature_names: in training, the features' names, or None.
         seed: in training, the seed for any random draws.
         shared: a dict for work that a measure's calls on this batch have in common.
+        earlier: how many measurements came before these, for a measure that `resumes` a live track.
     """
 
     feature_names: tuple[Any, ...] | None = None
     seed = 0
     numbers: Ints | None = None  # each track's, which with `key` selects its draw
     key = 0
+    earlier = 0
+    kept: Mapping[Any, Floats] = MappingProxyType({})  # the `memory` that those measurements left
+    is_open = False  # whether more may follow
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class Tracks:
         self.labels = labels
         self.groups = groups
         self._offsets = offsets
+        self.shared: dict[Any, Any] = {}
 
     def __len__(self) -> int:
         return len(self.values) if self._offsets is None else len(self._offsets) - 1
@@ -63,26 +68,32 @@ class Tracks:
     @property
     def log_densities(self) -> Floats:
         """(labels, m), less each measurement's largest, so that all are finite."""
-        return self._densities[0]
+        return self._densities()[0]
 
     @property
     def best_log_densities(self) -> Floats:
         """(m,): each measurement's largest log density. A low one fits no label."""
-        return self._densities[1]
+        return self._densities()[1]
 
-    @functools.cached_property
     def _densities(self) -> tuple[Floats, Floats]:
-        table, largest = _log_densities(self.likelihoods, self.values), np.empty(len(self.values))
-        if self.likelihoods[0].is_cumulative:
-            starts, table = self.offsets[:-1], table.clip(min=IMPOSSIBLE)
-            firsts, table = table[:, starts], np.diff(table, prepend=0.0)
-            table[:, starts] = firsts
-        _subtract_largest(table, largest)
-        return table, largest
+        if "densities" not in self.shared:
+            table = _log_densities(self.likelihoods, self.values)
+            if self.likelihoods[0].is_cumulative:
+                _differences(table, self.offsets, self.memory("densities", len(table)))
+            _subtract_largest(table, largest := np.empty(len(self.values)))
+            self.shared["densities"] = table, largest
+        found: tuple[Floats, Floats] = self.shared["densities"]
+        return found
 
-    @functools.cached_property
-    def shared(self) -> dict[Any, Any]:
-        return {}
+    def memory(self, name: Any, width: int) -> Floats:
+        """(tracks, width): running figures to update in place, for a measure that `resumes`.
+
+        They start as zeros, or as the track's earlier measurements left them under this name.
+        """
+        memory = self.kept[name].copy() if self.earlier else np.zeros((len(self), width))
+        if self.is_open:
+            self.shared.setdefault("memory", {})[name] = memory
+        return memory
 
     @property
     def draws(self) -> Floats:
@@ -91,8 +102,10 @@ class Tracks:
 
     def accumulate(self, terms: Floats) -> Floats:
         """(m,) -> (m,): running sums that start again at each track."""
+        if self.earlier:
+            raise ConformalError("a measure that resumes must keep its sums in tracks.memory.")
         sums = np.array(checked(terms, len(self.values)))
-        _accumulate(sums, self.offsets)
+        _accumulate(sums[None], self.offsets, np.zeros((len(self), 1)))
         return sums
 
     def total(self, terms: Floats) -> Floats:
@@ -101,24 +114,27 @@ class Tracks:
 
     def log_ratio(self, label: int) -> Floats:
         """(m,): each measurement's log-likelihood ratio of its best other label to `label`."""
-        return self._against("each", lambda row: row, label)
+        return self._ratios(False, label).copy()
 
     def running_log_ratio(self, label: int) -> Floats:
         """(m,): the same for the track so far. With two labels, S for label 0 and -S for 1."""
-        return self._against("running", self.accumulate, label)
+        return self._ratios(True, label).copy()
 
     def total_log_ratio(self, label: int) -> Floats:
         """(tracks,): the same for each whole track."""
-        return self._against("total", self.total, label)
+        if self._offsets is None:
+            return self.log_ratio(label)
+        return self._ratios(True, label)[self._offsets[1:] - 1]
 
-    def _against(self, name: str, summed: Callable[[Floats], Floats], label: int) -> Floats:
-        if name not in self.shared:  # the two largest serve every label
-            table = np.array([summed(row) for row in self.log_densities])
-            self.shared[name] = table, *(np.sort(table, axis=0)[-2:] if len(table) > 2 else table)
-        table, second, first = self.shared[name]
-        if len(table) == 2:
-            return np.asarray(table[1 - label] - table[label])
-        return np.asarray(np.where(table[label] == first, second, first) - table[label])
+    def _ratios(self, is_running: bool, label: int) -> Floats:
+        if (table := self.shared.get(key := ("ratios", is_running))) is None:
+            table = self.log_densities.copy()
+            if is_running:
+                _accumulate(table, self.offsets, self.memory(key, len(table)))
+            _against_best_other(table, np.empty((2, table.shape[1])))
+            self.shared[key] = table
+        row: Floats = table[label]
+        return row
 
     def select(self, chosen: Ints, most: int | None = None) -> "Tracks":
         """The chosen tracks, each cut to at most `most` measurements."""
@@ -127,17 +143,26 @@ class Tracks:
         rows = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
         labels, groups = (None if x is None else x[chosen] for x in (self.labels, self.groups))
         selected = Tracks(self.values[rows], offsets, self.likelihoods, labels, groups)
-        selected.numbers = chosen if self.numbers is None else self.numbers[chosen]
-        selected.key, selected.seed, selected.feature_names = (
-            self.key,
-            self.seed,
-            self.feature_names,
+        return self._passed_to(selected, chosen if self.numbers is None else self.numbers[chosen])
+
+    def part(self, start: int, stop: int) -> "Tracks":
+        """The tracks from `start` up to `stop`, without a copy."""
+        offsets, rows = self.offsets[start : stop + 1], slice(start, stop)
+        labels, groups = (None if x is None else x[rows] for x in (self.labels, self.groups))
+        values = self.values[offsets[0] : offsets[-1]]
+        part = Tracks(values, offsets - offsets[0], self.likelihoods, labels, groups)
+        return self._passed_to(
+            part, np.arange(start, stop) if self.numbers is None else self.numbers[rows]
         )
-        return selected
+
+    def _passed_to(self, other: "Tracks", numbers: Ints) -> "Tracks":
+        other.numbers, other.key, other.seed = numbers, self.key, self.seed
+        other.feature_names = self.feature_names
+        return other
 
     def head(self, most: int) -> "Tracks":
         """Every track, cut to at most `most` measurements."""
-        if self.lengths.max(initial=0) <= most:
+        if len(self.values) <= most or self.lengths.max(initial=0) <= most:
             return self
         return self.select(np.arange(len(self)), most)
 
@@ -157,7 +182,7 @@ def _log_densities(likelihoods: tuple[Any, ...], values: Floats) -> Floats:
         for current in likelihoods:
             if current.features not in (None, width):
                 raise ConformalError(f"it takes {current.features} features, not {width}.")
-        alike = all(type(other) is type(current) for other in likelihoods)
+        alike = len(set(map(type, likelihoods))) == 1
         with np.errstate(divide="ignore", over="ignore"):
             rows = type(current).log_densities(likelihoods, values) if alike else None
             for label, current in enumerate(likelihoods):
@@ -170,20 +195,44 @@ def _log_densities(likelihoods: tuple[Any, ...], values: Floats) -> Floats:
 
 @helper
 def _subtract_largest(table: Floats, best: Floats) -> None:
-    for i in range(table.shape[1]):
-        largest = -np.inf
-        for label in range(table.shape[0]):
-            largest = max(largest, table[label, i])
-        best[i] = max(largest, IMPOSSIBLE)
-        for label in range(table.shape[0]):
-            here = table[label, i]
-            table[label, i] = 0.0 if here == largest else max(here - largest, IMPOSSIBLE)
+    best[:] = -np.inf
+    for row in table:
+        for i in range(len(best)):
+            best[i] = max(best[i], row[i])
+    for row in table:
+        for i in range(len(best)):
+            row[i] = 0.0 if row[i] == best[i] else max(row[i] - best[i], IMPOSSIBLE)
+    for i in range(len(best)):
+        best[i] = max(best[i], IMPOSSIBLE)
 
 
 @helper
-def _accumulate(terms: Floats, offsets: Ints) -> None:
-    for track in range(len(offsets) - 1):
-        total = 0.0
-        for i in range(offsets[track], offsets[track + 1]):
-            total += terms[i]
-            terms[i] = total
+def _against_best_other(table: Floats, tops: Floats) -> None:
+    """The two largest in each column serve every label."""
+    first, second = tops[0], tops[1]
+    first[:] = second[:] = -np.inf
+    for row in table:
+        for i in range(len(row)):
+            first[i], second[i] = max(first[i], row[i]), max(second[i], min(first[i], row[i]))
+    for row in table:
+        for i in range(len(row)):
+            row[i] = (second[i] if row[i] == first[i] else first[i]) - row[i]
+
+
+@helper
+def _accumulate(table: Floats, offsets: Ints, totals: Floats) -> None:
+    for number, row in enumerate(table):
+        for track in range(len(offsets) - 1):
+            total, terms = totals[track, number], row[offsets[track] : offsets[track + 1]]
+            for i in range(len(terms)):
+                terms[i] = total = total + terms[i]
+            totals[track, number] = total
+
+
+@helper
+def _differences(table: Floats, offsets: Ints, lasts: Floats) -> None:
+    for number, row in enumerate(table):
+        for track in range(len(offsets) - 1):
+            for i in range(offsets[track], offsets[track + 1]):
+                here = max(row[i], IMPOSSIBLE)
+                row[i], lasts[track, number] = here - lasts[track, number], here

@@ -10,6 +10,8 @@ from conformal_core.data.batch import Tracks
 from conformal_core.interfaces import Taxonomy
 from conformal_core.types import ConformalError, Ints, blame
 
+FEW = 32
+
 
 class Categories(NamedTuple):
     """`codes` is shared and only grows. Entries past `size` are left from abandoned work."""
@@ -35,16 +37,18 @@ class Categories(NamedTuple):
             codes.popitem()
         try:
             found = np.asarray(taxonomy.categories(tracks, labels))
-            if found.shape != (len(tracks),):
+            if found.ndim != 1 or len(found) != len(tracks):
                 raise ConformalError(f"it returned shape {found.shape}, not ({len(tracks)},).")
-            starts = np.ones(len(found), bool)  # each run of equals is looked up once
-            starts[1:] = found[1:] != found[:-1]
-            listed = found[starts].tolist()
+            runs = None
+            if len(found) > FEW:  # each run of equals is looked up once
+                runs = np.flatnonzero(np.append(True, found[1:] != found[:-1]))
+            listed = (found if runs is None else found[runs]).tolist()
             for category in dict.fromkeys(listed):
                 if category != category:
                     raise ConformalError("it returned NaN as a category.")
                 codes.setdefault(category, len(codes))
         except Exception as error:
             raise blame(taxonomy, error) from error
-        runs = np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
-        return Categories(codes, len(codes)), runs[starts.cumsum() - 1]
+        own = np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
+        known = self if len(codes) == self.size else Categories(codes, len(codes))
+        return known, own if runs is None else own.repeat(np.diff(runs, append=len(found)))

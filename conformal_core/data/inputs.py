@@ -33,7 +33,8 @@ def as_floats(
     else:
         cells = given
     floats = np.array(given, np.float64, order="C")
-    if not (is_good := ~np.isinf(floats) if allow_missing else np.isfinite(floats)).all():
+    is_good = ~np.isinf(floats) if allow_missing else np.isfinite(floats)
+    if np.count_nonzero(is_good) < is_good.size:
         where = tuple(np.argwhere(~is_good)[0].tolist())
         column = "" if len(where) < 2 else f", column {names[where[1]] if names else where[1]!r}"
         raise ConformalError(f"{place(where[0])}{column}: {cells[where]} is not a finite number.")
@@ -64,6 +65,8 @@ def as_list(items: Any, count: int, what: str) -> list[Any]:
 
 def plain(item: Any) -> Any:
     """A numpy scalar as a Python one, and NaN or pandas' NA as None."""
+    if type(item) in (int, str) or item is None:
+        return item
     item = item.item() if isinstance(item, np.generic) else item
     if not isinstance(item, Hashable):
         raise ConformalError(f"{item!r:.80} cannot be a label, a group or an id.")

@@ -108,18 +108,22 @@ def _read_tracks(tracks: Any, ids: list[Any] | None, allow_missing: bool) -> Tra
         try:
             tracks = list(tracks)
             lengths = np.fromiter(map(len, tracks), np.int64, len(tracks))
-            is_masked = np.ma.MaskedArray in set(map(type, tracks))
-            join: Any = np.ma.concatenate if is_masked else np.concatenate
-            joined = join(tracks) if len(tracks) and lengths.all() else np.empty(0)
+            joined = (
+                np.concatenate(tracks)
+                if tracks and np.count_nonzero(lengths) == len(tracks)
+                else np.empty(0)
+            )
+            if type(joined) is not np.ndarray:  # it has lost any masks
+                joined = np.ma.concatenate(tracks)  # type: ignore[no-untyped-call]
         except (TypeError, ValueError) as error:
             raise ConformalError(
                 f"Expected tracks, each a run of measurements of the same size: {error}"
             ) from error
         if joined.dtype.kind in "US":  # one piece of text has turned every number into text
             joined = np.concatenate([np.asarray(track, object) for track in tracks])
-    if not lengths.all():
+    if np.count_nonzero(lengths) < len(lengths):
         raise ConformalError(f"{name(int(lengths.argmin()))} has no measurements.")
-    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    lengths.cumsum(out=(offsets := np.zeros(len(lengths) + 1, np.int64))[1:])
 
     def place(row: int) -> str:
         number = int(np.searchsorted(offsets, row, side="right")) - 1

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 
 from conformal_core.inference.ranks import Bag
@@ -44,6 +45,6 @@ def restored(
     places = indices(saved["generations"], len(names), len(generations)).tolist()
     sizes = indices(saved["sizes"], len(names), 2**44).tolist()
     return tracks | {
-        name: tracks[name]._replace(birth=generations[place]._replace(size=size))
+        name: attrs.evolve(tracks[name], birth=generations[place]._replace(size=size))
         for name, place, size in zip(names, places, sizes, strict=True)
     }

@@ -174,11 +174,22 @@ class TrackClassifier(Saveable):
         self, track_id: Any, track: Any, *, group: Any = None, early: bool = False
     ) -> Prediction:
         """Answer one whole track: from all of it, or with `early` as if it were live."""
-        layout = Layout(ids=[track_id], groups=None if group is None else [group])
-        given = self._read([track], layout)
+        track_id, group = inputs.plain(track_id), inputs.plain(group)
+        given = self._read([track], Layout(None, [track_id]))
         with self._lock:
-            _, answers = self._take(given, False, early)
-            return self._prediction(_pending(given, answers, 0, self._count - 1))
+            self._check_new([track_id])
+            setup, schema = self._setup.for_groups(group), self._schema_for(given)
+            new = PendingTrack(self._count, given.tracks.values, group, setup.predictor.unknown)
+            new.birth = self._state.birth
+            state, answered = setup.predictor.look(self._state, new, True, early)
+            self._setup, self._state, self._schema, self._count = (
+                setup,
+                state,
+                schema,
+                new.number + 1,
+            )
+            self._await(track_id, answered)
+            return self._prediction(answered)
 
     def observe(self, track_id: Any, measurements: Any, *, group: Any = None) -> Prediction:
         """Add one or more measurements to a live track, and return its current answer.
@@ -194,14 +205,14 @@ class TrackClassifier(Saveable):
             values, names = probabilities.arranged(values, names, setup.columns)
             if (track := self._open.get(track_id)) is None:
                 self._check_new([track_id])
-                track = PendingTrack(self._count, values, group, np.ones(len(self.labels)))
-                track = track._replace(is_live=True, birth=self._state.birth)
+                track = PendingTrack(self._count, values, group, setup.predictor.unknown)
+                track.is_live, track.birth = True, self._state.birth
             elif values.shape[1:] != track.values.shape[1:]:
                 raise ConformalError(f"track {track_id!r}: its measurements differ in size.")
             elif group not in (None, track.group):
                 raise ConformalError(f"track {track_id!r} is in {track.group!r}, not {group!r}.")
             elif len(track.values) < self._worth_keeping(track):
-                track = track._replace(values=np.concatenate([track.values, values]), is_cut=False)
+                track = track.extended(values)
             if len(track.values):
                 state, track = setup.predictor.look(self._state, track, has_ended=False)
                 counted = max(self._count, track.number + 1)
@@ -243,10 +254,10 @@ class TrackClassifier(Saveable):
                     f"or is older than the latest {self.config.max_pending:,} (max_pending)."
                 )
             predictor, earlier = self._setup.predictor, len(self._state.drift.alarms)
-            if (truth := predictor.truth([inputs.plain(label)]))[0] < 0:
+            if (truth := predictor.truth([inputs.plain(label)]).item()) < 0:
                 return None
             state, track = predictor.look(self._state, track, has_ended=True)
-            new = Labelled(track, truth.item(), self._count - 1 - track.number)
+            new = Labelled(track, truth, self._count - 1 - track.number)
             if track.is_live:
                 self._admit(state, track.number, new)
             else:
@@ -337,10 +348,6 @@ class TrackClassifier(Saveable):
     def __repr__(self) -> str:
         return f"<TrackClassifier: {len(self.labels)} labels, {self._count:,} tracks>"
 
-    @property
-    def _features(self) -> int | None:
-        return next(filter(None, (law.features for law in self._setup.predictor.laws)), None)
-
     def _unseen(self) -> list[str]:
         """The caveats about unlabelled answers, but for gaps that audits leave by chance."""
         state, audit = self._state, self.config.audit
@@ -354,14 +361,14 @@ class TrackClassifier(Saveable):
     def _settled(self, layout: Layout) -> Layout:
         """With what training and earlier tracks have settled."""
         known = named.Known(self._schema.columns if self._schema else (), self._setup.columns)
-        return layout._replace(axes=layout.axes or self._axes, features=self._features, known=known)
+        return Layout(*layout[:4], layout.axes or self._axes, self._setup.predictor.features, known)
 
     def _read(self, tracks: Any, layout: Layout) -> Given:
         given = reading.read(tracks, self._settled(layout), self.config.skip_missing)
         given.tracks.values, names = probabilities.arranged(
             given.tracks.values, given.features, self._setup.columns
         )
-        return given._replace(features=names)
+        return given if names is given.features else given._replace(features=names)
 
     def _admit(self, state: CalibrationState, closing: int, new: Labelled | None = None) -> None:
         """Store the state, once it has learned all labels that this track's end sets free."""
@@ -374,16 +381,13 @@ class TrackClassifier(Saveable):
         self._admissions.settle(closing, new, ready)
 
     def _take(self, given: Given, progress: bool, early: bool) -> tuple[Ints, Answers]:
-        tracks, schema, state = given.tracks, self._schema, self._state
+        tracks, schema, state = given.tracks, self._schema_for(given), self._state
         setup = self._setup.for_groups(tracks.groups) if len(tracks) else self._setup
         truth, tracks.likelihoods = setup.predictor.truth(given.labels), setup.predictor.laws
-        if given.features:
-            schema = schema or Schema.of(tracks.values, given.features)
-            tracks.values = schema.arrange(tracks.values, given.features)
         self._check_new(given.ids or [])
         parts = []
         for part in pieces(len(tracks), TRACKS_A_TICK, "Classifying", progress):
-            piece = tracks.select(np.arange(part.start, part.stop)) if progress else tracks
+            piece = tracks.part(part.start, part.stop)
             state, answers = setup.predictor.run(
                 state, piece, self._count + part.start, truth[part], early
             )
@@ -395,6 +399,14 @@ class TrackClassifier(Saveable):
         for track_id, track in waiting.items():
             self._await(track_id, track)
         return truth, answers
+
+    def _schema_for(self, given: Given) -> Schema | None:
+        """The schema, which named features settle. Their values are put in its order."""
+        if not given.features:
+            return self._schema
+        schema = self._schema or Schema.of(given.tracks.values, given.features)
+        given.tracks.values = schema.arrange(given.tracks.values, given.features)
+        return schema
 
     def _waiting(
         self, given: Given, answers: Answers, is_unlabelled: Bools
@@ -412,7 +424,8 @@ class TrackClassifier(Saveable):
 
     def _await(self, track_id: Any, track: PendingTrack) -> None:
         most = min(self._worth_keeping(track), len(track.values))
-        self._pending[track_id] = track._replace(values=track.values[: int(most)].copy())
+        self._pending[track_id] = track = track.copy()
+        track.values, track.room = track.values[: int(most)].copy(), None
         if len(self._pending) > self.config.max_pending:
             self._pending.popitem(last=False)
 
@@ -434,7 +447,7 @@ class TrackClassifier(Saveable):
             best=self.labels[track.kind // len(SIZES)],
             measurements=track.used,
             decided=track.decided,
-            audit=self._audits(np.array([track.number])).item(),
+            audit=bool(self.config.audit) and self._audits(np.array([track.number])).item(),
         )
 
     def _audits(self, numbers: Ints) -> Bools:
@@ -480,9 +493,7 @@ class TrackClassifier(Saveable):
         return self
 
 
-def _pending(
-    given: Given, answers: Answers, row: int, number: int, answered: Any = None
-) -> PendingTrack:
+def _pending(given: Given, answers: Answers, row: int, number: int, answered: Any) -> PendingTrack:
     tracks = given.tracks
     return PendingTrack(
         number=number,

@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import attrs
-import numpy as np
 
 from conformal_core.data.batch import Tracks
-from conformal_core.inference.ranks import LARGEST
 from conformal_core.state.validation import count
 from conformal_core.streams.pipeline import Pipeline, StreamState
 from conformal_core.streams.results import Alarm
@@ -36,8 +34,8 @@ class Watched(NamedTuple):
     def by_stream(self) -> Iterator[tuple[Key, Any]]:
         if len(self.numbers):
             yield (self.which, None), slice(None)
-        for label in set(self.labels.tolist()):
-            yield (self.which, label), self.labels == label
+        for label in (labels := set(self.labels.tolist())):
+            yield (self.which, label), slice(None) if len(labels) == 1 else self.labels == label
 
 
 class DriftMonitor(NamedTuple):
@@ -54,16 +52,14 @@ class DriftMonitor(NamedTuple):
             for key, rows in batch.by_stream():
                 pipeline, numbers = self._pipeline(key), batch.numbers[rows]
                 stream = streams.get(key) or pipeline.start(self.seed + len(self.alarms), key)
-                scores = Tracks(
-                    batch.scores[rows].clip(-LARGEST, LARGEST), groups=batch.groups[rows]
-                )
+                scores = Tracks(batch.scores[rows], None, (), None, batch.groups[rows])
                 if len(numbers) == 1:
                     streams[key], found = pipeline.update(stream, scores, numbers.item(), None)
                 else:
                     streams[key], found, _, _ = pipeline.run(stream, scores, numbers)
                 alarms += found[:1]
         if not alarms:
-            return self._replace(streams=streams)
+            return DriftMonitor(self.seed, self.labels, streams, self.alarms, self.since)
         alarm = min(alarms, key=lambda one: (one.index, one.change))
         since = self.since if alarm.kind == "dependence" else max(self.since, alarm.interval[1])
         return self._replace(streams={}, alarms=(*self.alarms, alarm), since=since)
@@ -89,7 +85,7 @@ class DriftMonitor(NamedTuple):
 
 def groups_of(categories: Ints, delay: int, is_first_look: bool) -> Ints:
     """Labels that come late may be of other tracks than prompt ones, so are ranked apart."""
-    return np.asarray(-1 - (categories * 32 + min(delay.bit_length() // 2, 15) * 2 + is_first_look))
+    return categories * -32 - (1 + min(delay.bit_length() // 2, 15) * 2 + is_first_look)
 
 
 @functools.cache

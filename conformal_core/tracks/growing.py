@@ -73,7 +73,10 @@ def widened_labels(
 
 def _widened(track: PendingTrack, place: int, state: CalibrationState) -> PendingTrack:
     is_open = track.answered is None
-    return track._replace(
+    return attrs.evolve(
+        track,
+        progress=None,
+        scored=None,
         p_values=np.insert(track.p_values, place, float(is_open)),
         kind=_moved(track.kind, place),
         answered=None

@@ -1,17 +1,39 @@
 """A track that is open or awaits feedback."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from conformal_core.data import reading
 from conformal_core.state.validation import floats, indices
 from conformal_core.tracks.labelling import SIZES
-from conformal_core.types import Floats
+from conformal_core.types import Bools, Floats, Ints
 
 
-class PendingTrack(NamedTuple):
+class Progress(NamedTuple):
+    """How far an undecided live track has been scored. Nothing of this is saved."""
+
+    measurements: int
+    memory: Mapping[Any, Floats]  # the measure's, if it resumes
+    largest: Floats  # (1, labels): the evidence so far
+    categories: Ints  # (labels, 1)
+
+
+class Scored(NamedTuple):
+    """A whole track's scores, which spare scoring it again for its label. Nor is this saved."""
+
+    measure: Any
+    ends: Floats  # as `Evidence.ends` gives them, for every label
+    unfitted: Floats  # the same, under the measure as it was given
+    decided: Bools
+    categories: Ints
+
+
+@attrs.define(eq=False)
+class PendingTrack:
     """Its measurements, and its answer so far."""
 
     number: int
@@ -25,6 +47,25 @@ class PendingTrack(NamedTuple):
     is_live: bool = False
     is_cut: bool = False  # whether no measurement has come since it was decided
     birth: Any = None  # while a live track is undecided: what it is answered with
+    progress: Progress | None = None
+    scored: Scored | None = None
+    room: Floats | None = None  # the array that `values` starts, which may be longer
+
+    def copy(self) -> "PendingTrack":
+        """A call changes only a copy, which it stores once all has gone well."""
+        return PendingTrack(*FIELDS(self))
+
+    def extended(self, values: Floats) -> "PendingTrack":
+        size, track = len(self.values) + len(values), self.copy()
+        if track.room is None or size > len(track.room):
+            track.room = np.empty((size + size // 2, *values.shape[1:]))
+            track.room[: len(self.values)] = self.values
+        track.room[len(self.values) : size] = values
+        track.values, track.is_cut = track.room[:size], False
+        return track
+
+
+FIELDS = operator.attrgetter(*attrs.fields_dict(PendingTrack))
 
 
 def saved(by_id: Mapping[Any, PendingTrack]) -> dict[str, Any]:

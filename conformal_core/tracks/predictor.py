@@ -10,14 +10,14 @@ import numpy as np
 from conformal_core.data import inputs
 from conformal_core.data.batch import Tracks
 from conformal_core.data.categories import Categories
-from conformal_core.inference.draws import random_key, uniforms
+from conformal_core.inference.draws import random_key
 from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
 from conformal_core.tracks import scoring, step
 from conformal_core.tracks.calibration import ALL, P_VALUES, Calibration, Reference, fewest_tracks
 from conformal_core.tracks.drift import EVERY, LABELLED, DriftMonitor, Watched, groups_of
 from conformal_core.tracks.labelling import SIZES, Labelling
-from conformal_core.tracks.pending import PendingTrack
+from conformal_core.tracks.pending import PendingTrack, Progress, Scored
 from conformal_core.tracks.refitting import Refitting, calibration_of
 from conformal_core.tracks.scoring import Evidence, Looks, OwnScores
 from conformal_core.tracks.settings import ClassifierSettings
@@ -25,8 +25,9 @@ from conformal_core.tracks.tracking import Tracking
 from conformal_core.types import Bools, ConformalError, Floats, Ints
 
 KEYS = ("tracks", "watch", "draws", "fitting")  # for random draws
-NO_LABEL = np.array([-1])
-FIRST_PIECE = 2**11  # tracks. Work past a drift alarm is done again, so pieces start small
+UNLABELLED = OwnScores(np.array([-1]), np.zeros(1), np.zeros(1), np.zeros(1), np.zeros(1, bool))
+FIRST_PIECE = 2**13  # tracks. Work past a drift alarm is done again, so pieces start small
+MOST_EVIDENCE = 2**20  # measurements times labels in a piece, which bounds the memory
 
 
 class Birth(NamedTuple):
@@ -73,6 +74,7 @@ class _Labelled(NamedTuple):
 
     tracks: Tracks
     own: OwnScores
+    unfitted: OwnScores | None  # under the measure as it was given, if that is at hand
     strata: Ints
     acceptance: Floats  # the chance of keeping each that would undo selective labelling
     delay: int = 0
@@ -105,9 +107,16 @@ class ConformalPredictor:
         self.labels, self.laws = list(config.likelihoods), tuple(config.likelihoods.values())
         self.epsilons = np.array([config.epsilon[label] for label in self.labels])
         self.kinds = len(SIZES) * len(self.labels)
+        self.features = next(filter(None, (law.features for law in self.laws)), None)
+        self.unknown = np.ones(len(self.labels))  # the p-values before any look
+        self._columns = {None: -1} | {label: column for column, label in enumerate(self.labels)}
         self._form = P_VALUES.index(config.p_value)
         self._tags = np.asarray(inputs.as_tags(self.labels, len(self.labels), "labels"))[:, None]
         self._keys = {name: random_key(config.seed, name) for name in KEYS}
+        self._every = np.arange(len(self.labels))[:, None]
+        self._fewest = fewest_tracks(self.epsilons.min())
+        self._has_own_rates = len(set(config.epsilon.values())) > 1
+        self._is_learning = learns(config.measure)
         self._is_anytime = isinstance(config.measure, AnytimeMeasure)
 
     def start(self) -> CalibrationState:
@@ -125,9 +134,8 @@ class ConformalPredictor:
 
     def truth(self, labels: list[Any]) -> Ints:
         """Each label's column, or -1 for None."""
-        columns = {None: -1} | {label: column for column, label in enumerate(self.labels)}
         try:
-            return np.fromiter(map(columns.__getitem__, labels), np.int64, len(labels))
+            return np.fromiter(map(self._columns.__getitem__, labels), np.int64, len(labels))
         except KeyError as error:
             label = error.args[0]
             raise ConformalError(
@@ -141,14 +149,17 @@ class ConformalPredictor:
         """Answer and learn each track in turn. The first is the classifier's `number`th."""
         self._number(tracks, number + np.arange(len(tracks)))
         labelled, parts, done, size = np.append(0, np.cumsum(truth >= 0)), [], 0, FIRST_PIECE
+        offsets, most = tracks.offsets, MOST_EVIDENCE // len(self.labels)
         while done < len(tracks):  # in pieces, since each fit or drift changes the calibration
-            due = labelled[done] + state.refitting.until_fit
-            stop, size = min(int(labelled.searchsorted(due)), len(tracks), done + size), 4 * size
+            stop = int(
+                labelled.searchsorted(min(labelled[done] + state.refitting.until_fit, len(tracks)))
+            )
+            room = max(int(offsets.searchsorted(offsets[done] + most)), done + 1)
+            stop, size = min(stop, len(tracks), done + size, room), 4 * size
             while True:
-                piece = (
-                    tracks if stop - done == len(tracks) else tracks.select(np.arange(done, stop))
+                following, part = self._take(
+                    state, tracks.part(done, stop), truth[done:stop], is_early
                 )
-                following, part = self._take(state, piece, truth[done:stop], is_early)
                 alarms = following.drift.alarms[len(state.drift.alarms) :]
                 if not alarms or alarms[0].index + 1 - number >= stop:
                     break
@@ -158,89 +169,111 @@ class ConformalPredictor:
         return state, Answers.join(parts, len(self.labels))
 
     def look(
-        self, state: CalibrationState, track: PendingTrack, has_ended: bool
+        self, state: CalibrationState, track: PendingTrack, has_ended: bool, is_early: bool = True
     ) -> tuple[CalibrationState, PendingTrack]:
-        """Bring a live track's answer up to date. A final answer is counted, once."""
+        """Bring one track's answer up to date. A final answer is counted, once."""
         if track.answered is not None:
             return state, track
+        track, progress = track.copy(), None if has_ended else track.progress
         measure, bag, size = track.birth
-        if not has_ended and (self.config.taxonomy.needs_whole_track or not measure.stops_early):
-            return state, track._replace(used=len(track.values))
-        tracks = self._batch(track)
-        evidence, (known, categories) = (
-            scoring.evidence_of(measure, tracks),
-            self._categories(state, tracks),
-        )
-        state = state._replace(categories=known)
-        learner, query = (
-            self._learner(state, 0),
-            self._query(tracks, evidence.live, categories, False),
-        )
-        out = self._outcome(evidence.live, track.p_values[None].copy())
-        reference = Reference(bag.arrays, size, self._form)
-        step.answer(reference, learner, query, evidence.own(NO_LABEL), out)
-        answers = self._answers(tracks, evidence.live, out)
-        p_values, used, decided = answers.p_values[0], answers.used.item(), answers.decided.item()
-        track = track._replace(p_values=p_values, kind=answers.kinds.item(), used=used)
-        if isinstance(measure, AnytimeMeasure) and not has_ended:
-            decided = bool((p_values > self.epsilons).sum() <= 1 or used >= measure.horizon)
-        if not (decided or has_ended):
+        if not has_ended and self._may_wait(measure, track):
+            track.used = len(track.values)
             return state, track
-        answered, is_cut = (
-            learner.labelling.counts["answered"].copy(),
-            self._is_anytime and not has_ended,
+        tracks = self._batch(track, progress if measure.resumes else None)
+        tracks.is_open, is_final = not has_ended, self._is_anytime and not is_early
+        evidence = scoring.evidence_of(measure, tracks)
+        known, categories = (
+            (state.categories, progress.categories) if progress else self._categories(state, tracks)
         )
-        track = track._replace(
-            decided=decided,
-            answered=answered,
-            is_cut=is_cut and used == len(track.values),
-            birth=None,
+        learner, looks = (
+            self._learner(state, known, 0),
+            evidence.whole if is_final else evidence.live,
         )
-        state = state._replace(labelling=learner.labelling)
-        if out.is_selective[0]:
-            first = self._unfitted(state, tracks)
-            state = self._watch(state, _by_looks(tracks, first, out.is_selective, True))
+        out = self._outcome(looks, track.p_values[None].copy())
+        if tracks.earlier and progress and self._is_anytime:
+            out.scores[:] = progress.largest
+        reference = Reference(learner.final if is_final else bag.arrays, size, self._form)
+        step.answer(
+            reference, learner, self._query(tracks, looks, categories, is_final), UNLABELLED, out
+        )
+        track.p_values, track.kind = out.p_values[0], out.kinds.item()
+        track.used = tracks.earlier + self._used(tracks, looks, out).item()
+        decided = looks.decided.item()
+        if isinstance(measure, AnytimeMeasure) and not has_ended:
+            decided = track.kind % len(SIZES) < 2 or track.used >= measure.horizon
+        if not (decided or has_ended):
+            memory = tracks.shared.get("memory", {})
+            track.progress = Progress(len(track.values), memory, out.scores, categories)
+            return state if known is state.categories else state._replace(categories=known), track
+        track.decided, track.answered = decided, learner.labelling.counts["answered"].copy()
+        track.is_cut = self._is_anytime and not has_ended and track.used == len(track.values)
+        track.birth = track.progress = None
+        state = CalibrationState(known, state.calibration, learner.labelling, *state[3:])
+        if not track.is_live or out.is_selective.item():
+            tracks = self._batch(track) if tracks.earlier else tracks
+            is_same = measure is state.refitting.original and not progress
+            unfitted = evidence if is_same else self._unfitted(state, tracks)
+        if not track.is_live:
+            ends = evidence.ends(self._every)
+            first = ends if unfitted is evidence else unfitted.ends(self._every)
+            track.scored = Scored(measure, ends, first, looks.decided, categories)
+        if out.is_selective.item():
+            state = self._watch(state, _by_looks(tracks, unfitted, out.is_selective, track.is_live))
         return state, track
+
+    def _may_wait(self, measure: NonconformityMeasure, track: PendingTrack) -> bool:
+        """Whether an open track's latest measurements cannot change its answer."""
+        if self.config.taxonomy.needs_whole_track or not measure.stops_early:
+            return True
+        if track.progress is None:
+            return False
+        due = track.progress.measurements + 1
+        if isinstance(measure, AnytimeMeasure):
+            due = min(measure.next_look(due - 1), measure.horizon)
+        return len(track.values) < due
 
     def learn(
         self, state: CalibrationState, track: PendingTrack, label: int, delay: int
     ) -> CalibrationState:
         """Learn the label of a track that has its final answer."""
         assert track.answered is not None
-        tracks, truth = self._batch(track), np.array([label])
-        known, categories = self._categories(state, tracks)
-        own = scoring.evidence_of(state.refitting.measure, tracks).own(truth)
-        own = own._replace(decided=own.decided & (track.number >= state.drift.since))
-        tracking = state.tracking
-        if track.is_live and self._is_anytime and (track.p_values > self.epsilons).sum() <= 1:
-            tracking = tracking._replace(
-                decided=tracking.decided + 1, cut=tracking.cut + track.is_cut
+        tracks, truth, scored = self._batch(track), self._every[label], track.scored
+        if scored is not None and scored.measure is state.refitting.measure:
+            known, categories = state.categories, scored.categories
+            own, unfitted = (
+                OwnScores(truth, ends[0, label], ends[1, label], ends[2, label], scored.decided)
+                for ends in (scored.ends, scored.unfitted)
             )
-        state = state._replace(categories=known, tracking=tracking)
-        learner, strata = self._learner(state, 1), categories[label] * self.kinds + track.kind
-        counts, epsilon = learner.labelling.counts, self.epsilons.item(label)
-        counts["offered"] = np.maximum(counts["offered"], track.answered)
-        lesson = step.Lesson(label, strata.item(), bool(track.p_values[label] <= epsilon), epsilon)
-        acceptance = np.array([step.learn(learner, own, 0, lesson)])
-        batch = _Labelled(
-            tracks, own, strata, acceptance, delay, track.is_live and tracking.is_cut_off
+        else:
+            known, categories = self._categories(state, tracks)
+            own, unfitted = scoring.evidence_of(state.refitting.measure, tracks).own(truth), None
+        if track.number < state.drift.since:
+            own = own._replace(decided=np.zeros(1, bool))
+        if track.is_live and self._is_anytime and track.kind % len(SIZES) < 2:
+            debts, decided, cut = state.tracking
+            state = state._replace(tracking=Tracking(debts, decided + 1, cut + track.is_cut))
+        learner, strata = (
+            self._learner(state, known, 1),
+            categories[label] * self.kinds + track.kind,
         )
-        return self._update(state, learner, batch, [])
+        counts, epsilon = learner.labelling.counts, self.epsilons.item(label)
+        np.maximum(counts["offered"], track.answered, out=counts["offered"])
+        lesson = step.Lesson(label, strata.item(), track.p_values.item(label) <= epsilon, epsilon)
+        acceptance = np.array([step.learn(learner, own, 0, lesson)])
+        is_cut_off = track.is_live and state.tracking.is_cut_off
+        batch = _Labelled(tracks, own, unfitted, strata, acceptance, delay, is_cut_off)
+        return self._update(state, known, learner, batch, [])
 
     def calibrated_on(
         self, state: CalibrationState, tracks: Tracks, truth: Ints, kinds: Ints
     ) -> CalibrationState:
         """A first state, with these tracks that were given these kinds of answer."""
         assert tracks.numbers is not None
-        rows, (known, categories) = (
-            np.arange(len(tracks)),
-            self._categories(state, self._number(tracks, tracks.numbers)),
-        )
+        known, categories = self._categories(state, self._number(tracks, tracks.numbers))
+        rows = np.arange(len(tracks))
         strata = categories[truth, rows] * self.kinds + kinds
         refitting = state.refitting.update(tracks, rows, truth, strata)
-        refitting, rescored = refitting.refit(
-            tracks, self.kinds, fewest_tracks(self.epsilons.min())
-        )
+        refitting, rescored = refitting.refit(tracks, self.kinds, self._fewest)
         calibration = rescored or calibration_of(refitting.measure, tracks, truth, strata)
         return state._replace(categories=known, calibration=calibration, refitting=refitting)
 
@@ -254,67 +287,70 @@ class ConformalPredictor:
         """Answer and learn under one fit of the measure."""
         evidence = scoring.evidence_of(state.refitting.measure, tracks)
         known, categories = self._categories(state, tracks)
-        state, is_final = state._replace(categories=known), self._is_anytime and not is_early
-        learner, looks = (
-            self._learner(state, len(tracks)),
-            evidence.whole if is_final else evidence.live,
+        learner, is_final = (
+            self._learner(state, known, len(tracks)),
+            self._is_anytime and not is_early,
         )
+        looks, own = evidence.whole if is_final else evidence.live, evidence.own(truth)
         reference = Reference(learner.final if is_final else learner.largest, ALL, self._form)
-        own, out = (
-            evidence.own(truth),
-            self._outcome(looks, np.ones((len(tracks), len(self.labels)))),
-        )
+        out = self._outcome(looks, np.ones((len(tracks), len(self.labels))))
         step.answer(reference, learner, self._query(tracks, looks, categories, is_final), own, out)
         watched = []
         if out.is_selective.any():
-            watched.append(
-                _by_looks(tracks, self._unfitted(state, tracks), out.is_selective, False)
-            )
+            watched = [_by_looks(tracks, self._unfitted(state, tracks), out.is_selective, False)]
         strata = categories[truth, np.arange(len(tracks))] * self.kinds + out.kinds
-        state = self._update(
-            state, learner, _Labelled(tracks, own, strata, out.acceptance), watched
-        )
-        return state, self._answers(tracks, looks, out)
+        batch = _Labelled(tracks, own, None, strata, out.acceptance)
+        scores, used = looks.evidence[:, out.stops].T, self._used(tracks, looks, out)
+        answers = Answers(out.p_values, scores, out.kinds, used, looks.decided)
+        return self._update(state, known, learner, batch, watched), answers
 
     def _update(
         self,
         state: CalibrationState,
+        known: Categories,
         learner: step.Learner,
         batch: _Labelled,
         watched: list[Watched],
     ) -> CalibrationState:
-        tracks, own, fits = batch.tracks, batch.own, state.refitting
-        tracking = state.tracking._replace(debts=learner.debts.by_category)
-        state = state._replace(labelling=learner.labelling, tracking=tracking)
-        assert tracks.numbers is not None
-        if not len(
-            rows := np.flatnonzero((own.truth >= 0) & (tracks.numbers >= state.drift.since))
-        ):
-            return self._watch(state, *watched)
-        numbers = state.calibration.numbers.extended(tracks.numbers[rows[own.decided[rows]]])
-        calibration = state.calibration._replace(numbers=numbers)
-        refitting = fits.update(tracks, rows, own.truth, batch.strata)
-        if len(rows) == fits.until_fit:
-            refitting, rescored = refitting.refit(
-                tracks, self.kinds, fewest_tracks(self.epsilons.min())
-            )
-            calibration = rescored or calibration
-        if fits.measure is not fits.original:
-            own = self._unfitted(state, tracks).own(own.truth)
-        draws = uniforms(self._keys["watch"], tracks.numbers[rows])
-        fair = rows[(draws <= batch.acceptance[rows]) & own.decided[rows]]
-        groups = groups_of(batch.strata[fair] // self.kinds, batch.delay, batch.is_cut_off)
-        scores = (own.first if batch.is_cut_off else own.final)[fair]
-        labelled = Watched(LABELLED, tracks.numbers[fair], own.truth[fair], groups, scores)
-        return self._watch(
-            state._replace(calibration=calibration, refitting=refitting), labelled, *watched
+        """The state that holds what the step has learned, after any fit or drift that is due."""
+        tracks, own, numbers = batch.tracks, batch.own, batch.tracks.numbers
+        calibration, refitting, fits = state.calibration, state.refitting, state.refitting
+        assert numbers is not None
+        chosen, limits = (
+            np.empty((3, len(numbers)), np.int64),
+            (state.drift.since, self._keys["watch"]),
         )
+        labelled, scored, fair = step.choose(
+            numbers, own.truth, own.decided, batch.acceptance, limits, chosen
+        )
+        if labelled:
+            largest, final, earlier = calibration
+            calibration = Calibration(largest, final, earlier.extended(chosen[1, :scored]))
+            refitting = fits.update(tracks, chosen[0, :labelled], own.truth, batch.strata)
+            if labelled == fits.until_fit:
+                refitting, rescored = refitting.refit(tracks, self.kinds, self._fewest)
+                calibration = rescored or calibration
+            if fits.measure is not fits.original:
+                own = batch.unfitted or self._unfitted(state, tracks).own(own.truth)
+            rows = (
+                chosen[2, :fair]
+                if own is batch.own
+                else chosen[2, :fair][own.decided[chosen[2, :fair]]]
+            )
+            groups = groups_of(batch.strata[rows] // self.kinds, batch.delay, batch.is_cut_off)
+            scores = (own.first if batch.is_cut_off else own.final)[rows]
+            watched = [Watched(LABELLED, numbers[rows], own.truth[rows], groups, scores), *watched]
+        tracking = Tracking(learner.debts.by_category, *state.tracking[1:])
+        following = CalibrationState(
+            known, calibration, learner.labelling, refitting, state.drift, tracking
+        )
+        return self._watch(following, *watched)
 
     def _watch(self, state: CalibrationState, *batches: Watched) -> CalibrationState:
         """After a drift, only the tracks since are calibrated on."""
         drift = state.drift.update(*batches)
         if drift.since == state.drift.since:
-            return state._replace(drift=drift)
+            return CalibrationState(*state[:4], drift, state.tracking)
         calibration, refitting = (
             state.calibration.since(drift.since),
             state.refitting.since(drift.since),
@@ -324,16 +360,15 @@ class ConformalPredictor:
     def _unfitted(self, state: CalibrationState, tracks: Tracks) -> Evidence:
         return scoring.evidence_of(state.refitting.original, tracks)
 
-    def _learner(self, state: CalibrationState, extra: int) -> step.Learner:
-        (largest, final, numbers), known = state.calibration, state.categories.size or 1
+    def _learner(self, state: CalibrationState, categories: Categories, extra: int) -> step.Learner:
+        (largest, final, numbers), known = state.calibration, categories.size or 1
         tree = largest.tree(numbers.size, extra, known * self.kinds)
-        is_learning, has_drifted = learns(state.refitting.original), bool(state.drift.alarms)
         return step.Learner(
             largest=tree,
             final=final.tree(numbers.size, extra, known * self.kinds) if final else tree,
             has_final=final is not None,
             labelling=state.labelling.copy(),
-            debts=state.tracking.for_step(known, is_learning, has_drifted),
+            debts=state.tracking.for_step(known, self._is_learning, bool(state.drift.alarms)),
         )
 
     def _query(
@@ -344,10 +379,11 @@ class ConformalPredictor:
         return step.Query(looks, categories, self.epsilons, key, keeps_best)
 
     def _outcome(self, looks: Looks, ceiling: Floats) -> step.Outcome:
-        count, labels = ceiling.shape
+        (count, labels), scores = ceiling.shape, np.empty(ceiling.shape)
+        scores.fill(-np.inf)
         return step.Outcome(
             p_values=ceiling,
-            scores=np.zeros(ceiling.shape),
+            scores=scores,
             is_beyond=np.zeros(labels, bool),
             stops=looks.offsets[:-1].copy(),
             kinds=np.empty(count, np.int64),
@@ -355,22 +391,24 @@ class ConformalPredictor:
             is_selective=np.zeros(count, bool),
         )
 
-    def _answers(self, tracks: Tracks, looks: Looks, out: step.Outcome) -> Answers:
+    def _used(self, tracks: Tracks, looks: Looks, out: step.Outcome) -> Ints:
         is_whole = self.config.taxonomy.needs_whole_track
-        used = tracks.lengths if is_whole else looks.first_used + out.stops - looks.offsets[:-1]
-        return Answers(out.p_values, looks.evidence[:, out.stops].T, out.kinds, used, looks.decided)
+        return tracks.lengths if is_whole else looks.first_used + (out.stops - looks.offsets[:-1])
 
     def _number(self, tracks: Tracks, numbers: Ints) -> Tracks:
-        tracks.numbers, tracks.key, tracks.seed = (
-            numbers,
-            self._keys["draws"],
-            self._keys["fitting"] % 2**32,
-        )
+        tracks.numbers, tracks.key = numbers, self._keys["draws"]
+        tracks.seed = self._keys["fitting"] % 2**32
         return tracks
 
-    def _batch(self, track: PendingTrack) -> Tracks:
+    def _batch(self, track: PendingTrack, progress: Progress | None = None) -> Tracks:
+        """With `progress`, of the measurements since, and no further than the measure reads."""
         groups = None if track.group is None else inputs.as_tags([track.group], 1, "groups")
-        tracks = Tracks(track.values, np.array([0, len(track.values)]), self.laws, None, groups)
+        values = track.values
+        if progress:
+            values = values[progress.measurements : getattr(track.birth.measure, "horizon", None)]
+        tracks = Tracks(values, np.array([0, len(values)]), self.laws, None, groups)
+        if progress:
+            tracks.earlier, tracks.kept = progress.measurements, progress.memory
         return self._number(tracks, np.array([track.number]))
 
     def _categories(self, state: CalibrationState, tracks: Tracks) -> tuple[Categories, Ints]:
@@ -380,7 +418,7 @@ class ConformalPredictor:
             known, found[label] = known.assign(
                 self.config.taxonomy, tracks, tag.repeat(len(tracks))
             )
-        if len(set(self.config.epsilon.values())) > 1 and (found[1:] == found[0]).any():
+        if self._has_own_rates and (found[1:] == found[0]).any():
             raise ConformalError(
                 "A rate for each class needs a taxonomy that separates the labels."
             )

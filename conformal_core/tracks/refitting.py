@@ -1,5 +1,6 @@
 """Refit a learning measure as labelled tracks come, on tracks that are never ranked against."""
 
+import bisect
 import math
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from conformal_core.tracks import scoring
 from conformal_core.tracks.calibration import Calibration
 from conformal_core.types import Bools, Floats, Ints, blame
 
-FIRST_FIT, LAST_FIT, GROWTH = 80, 8192, 1.5  # in labelled tracks
+FITS = (80, 120, 180, 270, 405, 608, 912, 1368, 2052, 3078, 4617, 6926)  # in labelled tracks
 FIRST_FEW, MOST_FITTED = 12, 500  # tracks of one category that are set apart
 
 
@@ -36,20 +37,24 @@ class Refitting(NamedTuple):
     @property
     def until_fit(self) -> float:
         """How many more labelled tracks there are to come before the next fit."""
-        due = FIRST_FIT
-        while due <= self.labelled:
-            due = math.ceil(due * GROWTH)
-        return due - self.labelled if learns(self.original) and due <= LAST_FIT else math.inf
+        place = bisect.bisect(FITS, self.labelled)
+        return (
+            FITS[place] - self.labelled if place < len(FITS) and learns(self.original) else math.inf
+        )
 
     def update(self, tracks: Tracks, rows: Ints, truth: Ints, strata: Ints) -> "Refitting":
         """Take note of the tracks at `rows`, which are the labelled ones."""
         if self.until_fit < math.inf:
+            assert tracks.numbers is not None
             horizon = self.measure.horizon if isinstance(self.measure, AnytimeMeasure) else None
-            kept = reading.split(kept_tracks := tracks.select(rows, horizon))
-            assert kept_tracks.numbers is not None
-            tags = truth[rows].tolist(), strata[rows].tolist(), kept_tracks.numbers.tolist()
+            bounds = tracks.offsets[rows].tolist(), tracks.offsets[rows + 1].tolist()
+            kept = (
+                tracks.values[start:stop][:horizon].copy()
+                for start, stop in zip(*bounds, strict=True)
+            )
+            tags = truth[rows].tolist(), strata[rows].tolist(), tracks.numbers[rows].tolist()
             self.examples[self.labelled :] = map(Example, kept, *tags)
-        return self._replace(labelled=self.labelled + len(rows))
+        return Refitting(self.original, self.measure, self.labelled + len(rows), self.examples)
 
     def since(self, number: int) -> "Refitting":
         """With only the tracks from this one on, from which the fits start again."""

@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     """What the step writes, one row a track."""
 
     p_values: Floats  # these come in as ceilings, so that a dropped label never comes back
-    scores: Floats  # the largest evidence so far
+    scores: Floats  # the largest evidence so far, which comes in as that of earlier looks
     is_beyond: Bools  # (labels,), scratch: whether no calibration track has as large a score
     stops: Ints  # the look at which it was answered
     kinds: Ints
@@ -71,10 +71,8 @@ def answer(
         if label >= 0:
             for other in range(len(counts)):
                 counts[other]["offered"] = counts[other]["answered"]
-            epsilon, stratum = (
-                query.epsilons[label],
-                query.categories[label, track] * len(counts) + kind,
-            )
+            epsilon = query.epsilons[label]
+            stratum = query.categories[label, track] * len(counts) + kind
             lesson = Lesson(label, stratum, out.p_values[track, label] <= epsilon, epsilon)
             out.acceptance[track] = learn(learner, own, track, lesson)
 
@@ -85,16 +83,15 @@ def _walk(reference: Reference, learner: Learner, query: Query, out: Outcome, tr
     looks, labels = query.looks, len(query.epsilons)
     first, last, left = looks.offsets[track], looks.offsets[track + 1], labels
     for label in range(labels):
-        out.scores[track, label], out.is_beyond[label] = looks.evidence[label, first], True
+        out.is_beyond[label] = True
     for look in range(first, last if looks.decided[track] else first):
         left, out.stops[track] = 0, look
         for label in range(labels):
             if look == first or looks.evidence[label, look] > out.scores[track, label]:
-                score = out.scores[track, label] = looks.evidence[label, look]
-                draw, category = (
-                    uniform(query.key + track * labels + label),
-                    query.categories[label, track],
-                )
+                score = max(out.scores[track, label], looks.evidence[label, look])
+                out.scores[track, label] = score
+                category = query.categories[label, track]
+                draw = uniform(query.key + track * labels + label)
                 candidate = Candidate(score, label, category, draw)
                 p, out.is_beyond[label] = p_value(reference, learner.labelling.weights, candidate)
                 p *= inflation(learner.debts, category)
@@ -135,3 +132,25 @@ def learn(learner: Learner, own: OwnScores, track: int, lesson: Lesson) -> float
         excess = lesson.is_missed - lesson.epsilon * (1 + learner.debts.tolerance)
         count_outcome(learner.debts, lesson.stratum // kinds, weight * excess)
     return acceptance
+
+
+@helper
+def choose(
+    numbers: Ints,
+    truth: Ints,
+    decided: Bools,
+    acceptance: Floats,
+    limits: tuple[int, int],
+    out: Ints,
+) -> tuple[int, int, int]:
+    """Of the labelled tracks since the last drift, write three lists, and return their lengths.
+
+    They are those tracks' rows, the numbers of those with a score, and the rows of a fair sample.
+    """
+    (since, key), labelled, scored, fair = limits, 0, 0, 0
+    for row in range(len(numbers)):
+        if truth[row] >= 0 and numbers[row] >= since:
+            out[0, labelled], out[1, scored], out[2, fair] = row, numbers[row], row
+            labelled, scored = labelled + 1, scored + decided[row]
+            fair += decided[row] and uniform(key + numbers[row]) <= acceptance[row]
+    return labelled, scored, fair

@@ -13,6 +13,7 @@ from conformal_core.data import frames
 from conformal_core.files import text, writing
 from conformal_core.files.layout import Layout
 from conformal_core.files.table import Options, Table, read_numbers
+from conformal_core.study import typesetting
 
 VALUES = [1.5, -20.25, 3.0, 1234.5, 1e-12]
 ROWS = [["2024-01-0" + str(day + 1), str(value)] for day, value in enumerate(VALUES)]
@@ -176,10 +177,10 @@ def test_users_text_stays_text():
         io.StringIO(writing.as_csv([{"id": name} for name in names])), infer_schema=False
     )
     assert cells["id"].to_list() == ["'=1+1", "'@x", "'-2+3", "-1", "a,b"]
-    assert r"\textbackslash{}input\{x\} 5\% \& a\_b" in writing.as_latex(
+    assert r"\textbackslash{}input\{x\} 5\% \& a\_b" in typesetting.as_latex(
         [["h"], [r"\input{x} 5% & a_b"]], ""
     )
-    assert r"a\|\<b\>" in writing.as_markdown([["h"], ["a|<b>"]], "")
+    assert r"a\|\<b\>" in typesetting.as_markdown([["h"], ["a|<b>"]], "")
     assert writing.printable("a\x1b[2J\n") == r"a\x1b[2J\n"
 
 

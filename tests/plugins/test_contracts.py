@@ -82,6 +82,17 @@ class Stale(cc.FullMeasure):
         return scores, {"scores": scores}
 
 
+class Amnesiac(cc.AnytimeMeasure):
+    resumes = True
+
+    def evidence(self, tracks, label):
+        return (
+            tracks.log_ratio(label)
+            + np.arange(len(tracks.values))
+            - tracks.offsets[:-1].repeat(tracks.lengths)
+        )
+
+
 def whole_track(tracks):
     return cc.Scores(tracks.total(tracks.values), tracks.lengths, tracks.lengths > 0)
 
@@ -101,6 +112,7 @@ FAULTY = [
     ("leaves_its_inputs_alone", measure(lambda t: t.values.fill(0) or firsts(t))),
     ("does_not_peek", measure(whole_track, accepts=("tracks",), stops_early=True)),
     ("does_not_peek", Hindsight),
+    ("resumes_where_it_left_off", Amnesiac),
     ("is_symmetric", Forgetful),
     ("rescores_as_it_scores", Stale),
     ("ignores_its_batch", taxonomy(lambda t: firsts(t) > np.median(firsts(t)))),

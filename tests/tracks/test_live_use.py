@@ -233,3 +233,31 @@ def test_after_a_drift_only_the_tracks_since_are_calibrated_on(rng):
     classifier.run(*offset_tracks(rng, 500, 2, shift=0.6))
     numbers = classifier.saved()["calibration"]["numbers"]
     assert classifier.alarms and len(numbers) > 200 and min(numbers) > 950
+
+
+def test_each_measurement_of_an_undecided_track_is_scored_once(rng):
+    sizes = []
+
+    class Counting(cc.Likelihood):
+        def log_density(self, values):
+            sizes.append(len(values))
+            return 0 * values
+
+    for measure in "adaptive", "s_tau":
+        classifier = cc.TrackClassifier({0: Counting(), 1: Counting()}, measure)
+        assert not [classifier.observe(0, value) for value in rng.normal(size=50)][-1].decided
+    assert sizes == [1] * 200
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+def test_a_live_track_gets_its_batch_answer_under_a_fitted_measure(rng, prefix):
+    tracks, labels = stand_in(rng, 700, 0.3, (1.5, 1), 8)
+    sums = tracks.cumsum(axis=1) / 3 if prefix else tracks
+    chances = 1 / (1 + np.exp(np.stack([sums, -sums], axis=2)))
+    batch, live = (cc.TrackClassifier.from_probabilities([0, 1], prefix=prefix) for _ in range(2))
+    for classifier in batch, live:
+        classifier.run(chances[:600], labels[:600], early=True)
+    assert live.measure.mixtures is not None
+    for number, expected in enumerate(batch.run(chances[600:], early=True)):
+        *_, answer = (live.observe(number, row) for row in chances[600 + number])
+        assert (answer.p_values, answer.measurements) == (expected.p_values, expected.measurements)

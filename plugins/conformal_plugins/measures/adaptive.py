@@ -1,3 +1,4 @@
+import functools
 import math
 from typing import Self
 
@@ -28,6 +29,7 @@ class Adaptive(cc.AnytimeMeasure):
     """
 
     reads = ("likelihoods",)
+    resumes = True
     fewest_tracks = 0  # it fits label by label
     components: int = cc.integer(3, at_least=1, at_most=20)
     horizon: int = cc.integer(1000, at_least=1)
@@ -46,16 +48,25 @@ class Adaptive(cc.AnytimeMeasure):
         if self.mixtures is None or self.scales is None or not self.scales[model]:
             found = tracks.running_log_ratio(label)
         else:
-            found = _learned(tracks, model, self.scales[model], self.mixtures[model], sign)
+            found = _learned(tracks, model, self.scales.item(model), self._tables[model], sign)
         oddness = self._oddness(tracks)
         return found if oddness is None else found + misfit.FAR * (oddness > misfit.MARGIN)
 
     def final(self, tracks: cc.Tracks, label: int, evidence: cc.Floats) -> cc.Floats:
-        oddness, ends = self._oddness(tracks), tracks.offsets[1:] - 1
-        return evidence[ends] if oddness is None else misfit.doubted(evidence[ends], oddness[ends])
+        oddness, found = self._oddness(tracks), super().final(tracks, label, evidence)
+        return (
+            found if oddness is None else misfit.doubted(found, super().final(tracks, 0, oddness))
+        )
 
     def _oddness(self, tracks: cc.Tracks) -> cc.Floats | None:
-        return misfit.oddness(tracks, misfit.unfitted(tracks) if self.fence is None else self.fence)
+        fence = misfit.unfitted(tracks.values[0].size) if self.fence is None else self.fence
+        return misfit.oddness(tracks, fence)
+
+    @functools.cached_property
+    def _tables(self) -> list[cc.Floats]:
+        assert self.mixtures is not None
+        with np.errstate(divide="ignore"):  # a label that keeps the plain ratio has zeros
+            return [track_mixture.tabulated(own) for own in self.mixtures]
 
     def fit(self, tracks: cc.Tracks, labels: cc.Ints) -> Self:
         count, tracks = len(tracks.likelihoods), tracks.head(LONGEST_FITTED)
@@ -72,12 +83,11 @@ class Adaptive(cc.AnytimeMeasure):
             scale = float(np.quantile(np.abs(ratios), 0.75)) or 1.0
             products = track_mixture.moments(_tamed(ratios, scale), tracks.offsets)
             mixtures[model] = [track_mixture.fit(products[side], self.components) for side in sides]
+            table = track_mixture.tabulated(mixtures[model])
             judged = [(model, 1.0), (1, -1.0)] if count == 2 else [(model, 1.0)]
             gains = [
                 _costs(tracks.running_log_ratio(label), tracks, labels == label)
-                - _costs(
-                    _learned(tracks, model, scale, mixtures[model], sign), tracks, labels == label
-                )
+                - _costs(_learned(tracks, model, scale, table, sign), tracks, labels == label)
                 for label, sign in judged
             ]
             gain = np.mean([one.mean() for one in gains])
@@ -94,14 +104,17 @@ class Adaptive(cc.AnytimeMeasure):
 
 
 def _learned(
-    tracks: cc.Tracks, model: int, scale: float, mixtures: cc.Floats, sign: float
+    tracks: cc.Tracks, model: int, scale: float, table: cc.Floats, sign: float
 ) -> cc.Floats:
-    if (key := ("odds", model, mixtures.tobytes())) not in tracks.shared:
-        ratios = _tamed(tracks.log_ratio(model), scale)
-        tracks.shared[key] = ratios, track_mixture.log_odds(ratios, tracks.offsets, mixtures)
-    ratios, odds = tracks.shared[key][0], tracks.shared[key][1].copy()
-    _temper(odds, ratios, tracks.offsets, sign)
-    return np.asarray(odds)
+    if (key := ("odds", model, table.tobytes())) not in tracks.shared:
+        ratios, caution = _tamed(tracks.log_ratio(model), scale), np.empty(len(tracks.values))
+        odds = track_mixture.log_odds(ratios, tracks, table, key)
+        _temper(
+            odds, ratios, tracks.offsets, tracks.earlier, tracks.memory((key, "sum"), 1), caution
+        )
+        tracks.shared[key] = odds, caution
+    odds, caution = tracks.shared[key]
+    return np.asarray(odds - caution if sign > 0 else -caution - odds)
 
 
 def _is_overconfident(tracks: cc.Tracks, labels: cc.Ints) -> bool:
@@ -127,15 +140,30 @@ def _costs(evidence: cc.Floats, tracks: cc.Tracks, is_own: cc.Bools) -> cc.Float
 
 
 def _tamed(ratios: cc.Floats, scale: float) -> cc.Floats:
-    """Ratios of about unit size, with the wild ones cut, which a normal model could not bear."""
-    return (ratios / scale).clip(-8, 8)
+    """In place: to about unit size, with the wild ones cut, which a normal model could not bear."""
+    _tame(ratios, scale)
+    return ratios
 
 
 @cc.helper
-def _temper(odds: cc.Floats, ratios: cc.Floats, offsets: cc.Ints, sign: float) -> None:
+def _tame(ratios: cc.Floats, scale: float) -> None:
+    for i in range(len(ratios)):
+        ratios[i] = min(max(ratios[i] / scale, -8.0), 8.0)
+
+
+@cc.helper
+def _temper(
+    odds: cc.Floats,
+    ratios: cc.Floats,
+    offsets: cc.Ints,
+    earlier: int,
+    totals: cc.Floats,
+    caution: cc.Floats,
+) -> None:
+    """Add the fading trust in the given likelihoods, and write the fading caution."""
     for track in range(len(offsets) - 1):
-        total = 0.0
         for i in range(offsets[track], offsets[track + 1]):
-            total += ratios[i]
-            fading = 1 / math.sqrt(i - offsets[track] + 1)
-            odds[i] = sign * odds[i] + (sign * TRUST * total - CAUTION) * fading
+            totals[track, 0] += ratios[i]
+            fading = 1 / math.sqrt(earlier + i - offsets[track] + 1)
+            odds[i] += TRUST * totals[track, 0] * fading
+            caution[i] = CAUTION * fading

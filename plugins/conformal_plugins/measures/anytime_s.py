@@ -8,6 +8,7 @@ class AnytimeS(cc.AnytimeMeasure):
     """The largest that the running log-likelihood ratio against the label has been."""
 
     reads = ("likelihoods",)
+    resumes = True
     horizon: int = cc.integer(100, at_least=1)
 
     def evidence(self, tracks: cc.Tracks, label: int) -> cc.Floats:

@@ -10,6 +10,7 @@ class ClippedSprt(cc.NonconformityMeasure):
 
     accepts = ("tracks",)
     reads = ("likelihoods",)
+    resumes = True
     stops_early = True
     alpha: float = cc.number(0.03, above=0, below=1)
     beta: float = cc.number(0.03, above=0, below=1)

@@ -16,6 +16,7 @@ class ExtendedS(cc.NonconformityMeasure):
 
     accepts = ("tracks",)
     reads = ("likelihoods",)
+    resumes = True
     stops_early = True
     alpha: float = cc.number(0.03, above=0, below=1)
     beta: float = cc.number(0.03, above=0, below=1)

@@ -4,6 +4,8 @@ A likelihood ratio cannot see that. A fence holds the usual log density, and the
 shortfalls from it that are odd at a track's first measurement and in the mean of a long track.
 """
 
+import functools
+
 import numpy as np
 
 import conformal_core as cc
@@ -14,26 +16,27 @@ UNFITTED = 200.0  # the shortfall for each feature, as at 20 sd, that is far bef
 RARE, SLACK = 0.99, 0.5  # a fence lies this much beyond that quantile of the fitted tracks
 
 
-def unfitted(tracks: cc.Tracks) -> cc.Floats:
-    odd = np.log1p(UNFITTED * tracks.values[0].size) - MARGIN
+@functools.cache
+def unfitted(features: int) -> cc.Floats:
+    odd = np.log1p(UNFITTED * features) - MARGIN
     return np.array([0.0, odd, odd])
 
 
 def fit(tracks: cc.Tracks) -> cc.Floats:
     usual = np.median(tracks.best_log_densities)
-    shortfalls = _shortfalls(tracks, usual)
-    each, whole = shortfalls, tracks.total(shortfalls) / tracks.lengths
+    each = np.log1p(np.maximum(usual - tracks.best_log_densities, 0))
+    whole = tracks.total(each) / tracks.lengths
     return np.array([usual, *(np.quantile(part, RARE) + SLACK for part in (each, whole))])
 
 
 def oddness(tracks: cc.Tracks, fence: cc.Floats) -> cc.Floats | None:
-    """After each measurement, how far the track is beyond the fence; None if no track can be."""
+    """After each measurement, how far the track is beyond the fence; None if no track ever is."""
     if (key := ("misfit", fence.tobytes())) not in tracks.shared:
-        usual, first, last = fence
-        tracks.shared[key] = None
-        if usual - tracks.best_log_densities.min() > np.expm1(min(first, last)):
-            tracks.shared[key] = _shortfalls(tracks, usual)
-            _subtract_fence(tracks.shared[key], tracks.offsets, first, last)
+        beyond, totals = tracks.best_log_densities.copy(), tracks.memory(key, 1)
+        is_odd = _subtract_fence(
+            beyond, tracks.offsets, fence, totals, tracks.earlier, tracks.is_open
+        )
+        tracks.shared[key] = beyond if is_odd else None
     found: cc.Floats | None = tracks.shared[key]
     return found
 
@@ -46,14 +49,25 @@ def doubted(evidence: cc.Floats, oddness: cc.Floats) -> cc.Floats:
     return np.where(oddness > 0, np.maximum(evidence, oddness / 10), evidence)
 
 
-def _shortfalls(tracks: cc.Tracks, usual: float) -> cc.Floats:
-    return np.log1p(np.maximum(usual - tracks.best_log_densities, 0))
-
-
 @cc.helper
-def _subtract_fence(shortfalls: cc.Floats, offsets: cc.Ints, first: float, last: float) -> None:
+def _subtract_fence(
+    densities: cc.Floats,
+    offsets: cc.Ints,
+    fence: cc.Floats,
+    totals: cc.Floats,
+    earlier: int,
+    is_open: bool,
+) -> bool:
+    """Turn log densities into distances beyond the fence. Returns whether any is above 0."""
+    usual, first, last, lowest, is_odd = fence[0], fence[1], fence[2], np.inf, False
+    for density in densities:
+        lowest = min(lowest, density)
+    if not is_open and usual - lowest <= np.expm1(min(first, last)):
+        return False
     for track in range(len(offsets) - 1):
-        total = 0.0
         for i in range(offsets[track], offsets[track + 1]):
-            total, count = total + shortfalls[i], i - offsets[track] + 1
-            shortfalls[i] = total / count - last - (first - last) / np.sqrt(count)
+            totals[track, 0] += np.log1p(max(usual - densities[i], 0))
+            count = earlier + i - offsets[track] + 1
+            densities[i] = totals[track, 0] / count - last - (first - last) / np.sqrt(count)
+            is_odd |= densities[i] > 0
+    return is_odd

@@ -77,6 +77,10 @@ class Prefixes(cc.AnytimeMeasure):
         owners = np.arange(len(tracks)).repeat(tracks.lengths)
         return np.where(places < 0, NOTHING, self._table(tracks)[owners, places, label])
 
+    def next_look(self, measurements: int) -> int:
+        later = [x for x in (self.model or {}).get("checkpoints", ()) if x > measurements]
+        return int(min(later, default=self.horizon))
+
     def final(self, tracks: cc.Tracks, label: int, evidence: cc.Floats) -> cc.Floats:
         """From the next checkpoint's model, which was fitted on shorter tracks too."""
         if not self.model:

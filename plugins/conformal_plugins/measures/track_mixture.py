@@ -6,6 +6,7 @@ ones') and a log share.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -53,13 +54,17 @@ def fit(products: cc.Floats, count: int) -> cc.Floats:
     return np.column_stack([slopes, variances, log_shares])
 
 
-def log_odds(values: cc.Floats, offsets: cc.Ints, mixtures: cc.Floats) -> cc.Floats:
-    """After each value, how much better `mixtures[1]` explains the track than `mixtures[0]`."""
-    tables = mixtures.reshape(-1, WIDTH).T.copy()
-    variances = tables[FIRST_VARIANCE:LOG_SHARE]
-    odds = np.empty(len(values))
-    scratch = np.empty(TERMS + 1), np.empty(tables.shape[1])
-    _weigh(values, offsets, tables, 0.5 / variances, 0.5 * np.log(variances), *scratch, odds)
+def tabulated(mixtures: cc.Floats) -> cc.Floats:
+    """For `log_odds`: a column for each component, and below those its precisions and costs."""
+    table = mixtures.reshape(-1, WIDTH).T
+    variances = table[FIRST_VARIANCE:LOG_SHARE]
+    return np.ascontiguousarray(np.vstack([table, 0.5 / variances, 0.5 * np.log(variances)]))
+
+
+def log_odds(values: cc.Floats, tracks: cc.Tracks, table: cc.Floats, name: Any) -> cc.Floats:
+    """After each value, how much better the second mixture explains the track than the first."""
+    odds, memory = np.empty(len(values)), tracks.memory(name, TERMS + 1 + table.shape[1])
+    _weigh(values, tracks.offsets, tracks.earlier, table, memory, odds)
     return odds
 
 
@@ -93,17 +98,17 @@ def _add_products(
 def _weigh(
     values: cc.Floats,
     offsets: cc.Ints,
+    earlier: int,
     tables: cc.Floats,
-    precisions: cc.Floats,
-    costs: cc.Floats,
-    terms: cc.Floats,
-    fits: cc.Floats,
+    memory: cc.Floats,
     odds: cc.Floats,
 ) -> None:
-    half = len(fits) // 2
+    half, precisions, costs = tables.shape[1] // 2, tables[WIDTH:], tables[WIDTH + 2 :]
     for track in range(len(offsets) - 1):
-        for step in range(offsets[track + 1] - offsets[track]):
-            i, later = offsets[track] + step, min(step, 1)
+        terms, fits = memory[track], memory[track, TERMS + 1 :]
+        for i in range(offsets[track], offsets[track + 1]):
+            step = earlier + i - offsets[track]
+            later = min(step, 1)
             _advance(terms, step, values[i])
             for c in range(len(fits)):
                 error = values[i]
