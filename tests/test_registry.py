@@ -132,3 +132,9 @@ def test_discovery_imports_nothing_heavy(environment):
     assert not {"numba", "scipy", "matplotlib", "polars", "sklearn"} & set(
         environment.run("-c", script).out.split()
     )
+
+
+def test_a_plugin_keeps_its_name_beside_a_built_in_of_another_kind(monkeypatch):
+    monkeypatch.setattr(registry(), "entries", dict(registry().entries))
+    own = cc.register(type("Gap", (cc.NonconformityMeasure,), {"score": lambda _, t, y: t.values}))
+    assert type(cc.component("gap")) is own is not type(cc.resolve("gap", "metric"))

@@ -68,6 +68,8 @@ class Registry:
             {name, name.rpartition(".")[2]}, [kind] if kind else KINDS, self.packages
         )
         found = [e for e in map(self.entries.get, keys) if e and name in (e.name, e.qualified)]
+        if len({entry.kind for entry in found}) > 1:  # a new built-in must not hide another kind's
+            found = [entry for entry in found if entry.package != GROUP] or found
         if len(found) > 1:
             choices = " or ".join(f'"{entry.qualified}" ({entry.kind})' for entry in found)
             raise ConformalError(f'More than one plugin is named "{name}". Write {choices}.')

@@ -178,9 +178,9 @@ def test_users_text_stays_text():
     )
     assert cells["id"].to_list() == ["'=1+1", "'@x", "'-2+3", "-1", "a,b"]
     assert r"\textbackslash{}input\{x\} 5\% \& a\_b" in typesetting.as_latex(
-        [["h"], [r"\input{x} 5% & a_b"]], ""
+        [["h", "i"], [r"\input{x} 5% & a_b", ""]], ""
     )
-    assert r"a\|\<b\>" in typesetting.as_markdown([["h"], ["a|<b>"]], "")
+    assert r"a\|\<b\>" in typesetting.as_markdown([["h", "i"], ["a|<b>", ""]], "")
     assert writing.printable("a\x1b[2J\n") == r"a\x1b[2J\n"
 
 
