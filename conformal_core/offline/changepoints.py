@@ -15,8 +15,8 @@ from conformal_core.offline.search import search
 from conformal_core.plugin.parameters import as_number
 from conformal_core.plugin.specs import Spec, resolve
 from conformal_core.streams.clock import Clock, Grid
+from conformal_core.streams.patterns.whitening import HUGE
 from conformal_core.streams.timeline import Timeline
-from conformal_core.streams.whitening import HUGE
 
 
 @attrs.frozen

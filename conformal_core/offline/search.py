@@ -10,9 +10,8 @@ from conformal_core.data.series import Change, Series
 from conformal_core.interfaces import Forecaster
 from conformal_core.offline import partition
 from conformal_core.offline.partition import Sums
-from conformal_core.streams import describing, whitening
-from conformal_core.streams.contrasts import BRIEF
-from conformal_core.streams.scan import (
+from conformal_core.streams.describing import figures
+from conformal_core.streams.describing.scan import (
     BOTH,
     CONVINCING,
     LEVEL,
@@ -22,6 +21,8 @@ from conformal_core.streams.scan import (
     locate,
     normal_scores,
 )
+from conformal_core.streams.patterns import whitening
+from conformal_core.streams.patterns.contrasts import BRIEF
 from conformal_core.types import Floats, Ints, blame
 
 PENALTY = 2.5  # for a piece, in units of log(rows) times the variance about one straight line
@@ -39,7 +40,7 @@ class Pieces(NamedTuple):
     @classmethod
     def of(cls, given: Floats, hidden: float = 0.0) -> "Pieces":
         """`hidden` is the sd of a pattern that was taken out, and that the eye would still see."""
-        values = describing.standardized(tame := _without_spikes(given))
+        values = figures.standardized(tame := _without_spikes(given))
         values /= values.std() or 1.0
         hidden *= np.ptp(values) / (np.ptp(tame) or 1.0)
         sums, count = Sums.of(values), len(values)
@@ -68,7 +69,7 @@ def search(series: Series, forecaster: Forecaster | None, key: int) -> list[Chan
     values, pieces = series.values, Pieces.of(series.values)
     is_plain = np.diff(pieces.edges).min() >= BRIEF and not _is_serial(values, pieces.edges, key)
     if forecaster and not is_plain and (left := _without_pattern(series, forecaster)) is not None:
-        values, pieces = left, Pieces.of(left, describing.spread(values - left))
+        values, pieces = left, Pieces.of(left, figures.spread(values - left))
     edges = _supported(values, pieces.edges.tolist(), key)
     stack = list(itertools.pairwise(edges))
     while stack:
@@ -109,7 +110,7 @@ def _second_look(values: Floats, total: int, key: int) -> list[int]:
         is_plain = np.diff(edges).min() > 2 * whitening.LAG and not _is_serial(values, edges, key)
         if is_plain and (cuts := _supported(values, edges.tolist(), key)[1:-1]):
             return cuts
-    if not is_evident or (kind == "level" and describing.find_ramp(values, np.array([cut]), 0)):
+    if not is_evident or (kind == "level" and figures.find_ramp(values, np.array([cut]), 0)):
         return []
     # Other changes would pass for dependence, so look for that in short stretches only.
     short = np.union1d(np.arange(0, len(values), 2 * BRIEF), [cut, len(values)])
@@ -121,10 +122,10 @@ def _described(values: Floats, cut: int, total: int, key: int) -> Change:
     edges = np.array([0, cut, len(values)])
     if len(values) >= BRIEF and not _is_serial(values, edges, key):
         change = Scan(values, np.zeros(len(values), np.int64), key).change()
-        is_ramp = change.sort == "level" and describing.find_ramp(values, edges[1:2], CONVINCING)
+        is_ramp = change.sort == "level" and figures.find_ramp(values, edges[1:2], CONVINCING)
         if change.first <= cut <= change.last and not is_ramp:
-            return describing.sized(change._replace(position=cut), values)
-    scaled = describing.standardized(_without_spikes(values))
+            return figures.sized(change._replace(position=cut), values)
+    scaled = figures.standardized(_without_spikes(values))
     sums = Sums.of(scaled)
     left = Pieces(scaled, sums, 0.0, edges).residuals()
     variance = left.var() * _inflation(left) + 1e-12
@@ -138,7 +139,7 @@ def _described(values: Floats, cut: int, total: int, key: int) -> Change:
         for start, stop in itertools.pairwise(edges.tolist())
     ]
     unit = np.ptp(_without_spikes(values)) / (np.ptp(scaled) or 1.0)
-    centre = describing.typical(values - unit * scaled)
+    centre = figures.typical(values - unit * scaled)
     before, after = (
         centre + unit * (one.mean + one.slope * (cut - 0.5 - one.middle)) for one in lines
     )
@@ -173,7 +174,7 @@ def _without_spikes(values: Floats) -> Floats:
     medians = np.median(
         np.lib.stride_tricks.sliding_window_view(padded, 2 * whitening.LAG + 1), axis=1
     )
-    reach = describing.quantiles(np.abs(values - medians), 0.9).item()
+    reach = figures.quantiles(np.abs(values - medians), 0.9).item()
     return np.asarray(values.clip(medians - reach, medians + reach))
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from conformal_core.data.series import Change
 from conformal_core.state.validation import count, require
-from conformal_core.streams import describing, verdict
 from conformal_core.streams.clock import Clock
-from conformal_core.streams.pattern import Break, Pattern
+from conformal_core.streams.describing import figures, verdict
+from conformal_core.streams.describing.verdict import Verdict
+from conformal_core.streams.patterns.pattern import Break, Pattern
+from conformal_core.streams.patterns.whitening import LAG
 from conformal_core.streams.step import Block, ColumnState, ConformalMartingale, Reference, Scored
-from conformal_core.streams.verdict import Verdict
-from conformal_core.streams.whitening import LAG
 from conformal_core.types import Floats
 
 PAST = 2**15  # the most observations that a pattern is learned from
@@ -78,8 +78,8 @@ class Restart:
         """The latest change with `after` from all the rows since, and its standard error."""
         change, settled, _ = column.past.breaks[-1]
         scored = column.history()
-        values = describing.without_categories(*scored, len(scored.scores) - (stop - settled))
-        return describing.remeasured(change, values[-(stop - settled) :])
+        values = figures.without_categories(*scored, len(scored.scores) - (stop - settled))
+        return figures.remeasured(change, values[-(stop - settled) :])
 
     def recent(self, column: ColumnState, count: int) -> Scored:
         """The column's latest scores."""

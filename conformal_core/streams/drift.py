@@ -7,9 +7,9 @@ it, the rows since the latest change are compared with training, at ever longer 
 from typing import Any, NamedTuple
 
 from conformal_core.state.validation import count, require
-from conformal_core.streams.contrasts import BRIEF
 from conformal_core.streams.crossing import NEVER
-from conformal_core.streams.differences import NOTABLE, Difference
+from conformal_core.streams.describing.differences import NOTABLE, Difference
+from conformal_core.streams.patterns.contrasts import BRIEF
 from conformal_core.streams.step import Scored
 
 SAMPLE = 2**14  # the most scores compared, on each side

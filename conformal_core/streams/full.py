@@ -15,8 +15,8 @@ from conformal_core.data.series import Change
 from conformal_core.inference.draws import random_key, uniform
 from conformal_core.interfaces import FullMeasure
 from conformal_core.state.validation import floats, indices
-from conformal_core.streams import differences
 from conformal_core.streams.clock import Clock
+from conformal_core.streams.describing import differences
 from conformal_core.streams.drift import Drift
 from conformal_core.streams.step import ColumnState, Scored, sample_of
 from conformal_core.streams.watcher import Advance, Given, Progress, Watcher

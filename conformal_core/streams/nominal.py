@@ -7,9 +7,9 @@ import numpy as np
 
 from conformal_core.data.batch import Tracks
 from conformal_core.data.series import Change
-from conformal_core.streams import differences
 from conformal_core.streams.channels import Channel
-from conformal_core.streams.differences import Difference
+from conformal_core.streams.describing import differences
+from conformal_core.streams.describing.differences import Difference
 from conformal_core.streams.drift import Drift
 from conformal_core.streams.rules import Rules
 from conformal_core.streams.settings import MonitorSettings

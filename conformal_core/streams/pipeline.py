@@ -28,10 +28,10 @@ from conformal_core.streams.channels import (
     share_of,
 )
 from conformal_core.streams.clock import Clock
-from conformal_core.streams.contrasts import BRIEF
 from conformal_core.streams.crossing import NEVER
 from conformal_core.streams.full import FullWatcher
 from conformal_core.streams.nominal import CategoryWatcher, MissingWatcher
+from conformal_core.streams.patterns.contrasts import BRIEF
 from conformal_core.streams.results import Alarm
 from conformal_core.streams.rules import Rules
 from conformal_core.streams.settings import MonitorSettings

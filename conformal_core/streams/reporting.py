@@ -7,8 +7,8 @@ from conformal_core.data.series import Change
 from conformal_core.state.validation import count
 from conformal_core.streams.channels import PREDICTION, VALUE
 from conformal_core.streams.crossing import NEVER, Restart
+from conformal_core.streams.patterns.spikes import Spikes
 from conformal_core.streams.settings import MonitorSettings
-from conformal_core.streams.spikes import Spikes
 from conformal_core.streams.step import ColumnState
 from conformal_core.types import Floats
 

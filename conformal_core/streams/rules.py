@@ -7,8 +7,8 @@ from conformal_core.inference.martingale import Martingale
 from conformal_core.plugin.specs import resolve
 from conformal_core.streams.channels import JOINT, MISSING, PREDICTION, VALUE
 from conformal_core.streams.crossing import Restart
-from conformal_core.streams.learning import LearnPattern
-from conformal_core.streams.pattern import PatternModel
+from conformal_core.streams.patterns.learning import LearnPattern
+from conformal_core.streams.patterns.pattern import PatternModel
 from conformal_core.streams.reporting import Reporter
 from conformal_core.streams.settings import MonitorSettings
 from conformal_core.streams.shares import Shares

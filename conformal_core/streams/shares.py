@@ -5,11 +5,11 @@ import numpy as np
 
 from conformal_core.data.series import Change
 from conformal_core.streams.clock import Clock
-from conformal_core.streams.contrasts import BRIEF
 from conformal_core.streams.crossing import REMEMBERED, Moment, Past, Response, Restart, notice
-from conformal_core.streams.differences import dispersion, share_evidence, tallied
-from conformal_core.streams.pattern import Break
-from conformal_core.streams.scan import CONVINCING, locate
+from conformal_core.streams.describing.differences import dispersion, share_evidence, tallied
+from conformal_core.streams.describing.scan import CONVINCING, locate
+from conformal_core.streams.patterns.contrasts import BRIEF
+from conformal_core.streams.patterns.pattern import Break
 from conformal_core.streams.step import Block, ColumnState, ConformalMartingale
 from conformal_core.types import Bools, Floats, Ints
 

@@ -27,7 +27,7 @@ from conformal_core.data.observations import (
 from conformal_core.inference.draws import random_key
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.state.validation import indices, require
-from conformal_core.streams.describing import quantiles
+from conformal_core.streams.describing.figures import quantiles
 from conformal_core.streams.settings import MonitorSettings
 from conformal_core.types import ConformalError, Floats, Ints, blame
 

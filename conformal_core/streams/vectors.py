@@ -17,13 +17,13 @@ from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.plugin.specs import resolve
 from conformal_core.state.validation import count, floats, require
-from conformal_core.streams import describing, differences
 from conformal_core.streams.channels import Channel
 from conformal_core.streams.clock import Clock
-from conformal_core.streams.contrasts import BRIEF
 from conformal_core.streams.crossing import NEVER
-from conformal_core.streams.differences import NOTABLE, Difference
+from conformal_core.streams.describing import differences, figures
+from conformal_core.streams.describing.differences import NOTABLE, Difference
 from conformal_core.streams.drift import Drift
+from conformal_core.streams.patterns.contrasts import BRIEF
 from conformal_core.streams.rules import Rules
 from conformal_core.streams.settings import MonitorSettings
 from conformal_core.streams.step import ColumnState, Reference, Scored
@@ -86,10 +86,8 @@ class VectorWatcher(Watcher):
         else:  # say it in the first measure's terms
             scores = kept.last(state.seen - kept.restarted)[FIRST_SCORE]
             position = min(max(len(scores) + change.position - state.seen, 1), len(scores) - 1)
-            before, after = map(describing.typical, np.split(scores, [position]))
-            is_clear = abs(after - before) > min(
-                map(describing.spread, np.split(scores, [position]))
-            )
+            before, after = map(figures.typical, np.split(scores, [position]))
+            is_clear = abs(after - before) > min(map(figures.spread, np.split(scores, [position])))
             kind = ("level_up" if after > before else "level_down") if is_clear else "other"
             self._report(
                 state, self.reporter.passed(change._replace(kind=kind, before=before, after=after))
@@ -198,7 +196,7 @@ class JointWatcher(VectorWatcher):
         elif old and not new:
             pair = [CELLS + self.channel.places.index(place) for place in old.subject]
             first, second = state.progress.rows.last(state.seen - change.position)[pair]
-            first, second = (describing.standardized(one) for one in (first, second))
+            first, second = (figures.standardized(one) for one in (first, second))
             after = float(first @ second) / float(
                 np.linalg.norm(first) * np.linalg.norm(second) or 1
             )

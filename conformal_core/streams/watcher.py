@@ -12,11 +12,11 @@ from conformal_core.data.series import Change
 from conformal_core.inference.ranks import LARGEST, Bag
 from conformal_core.interfaces import NonconformityMeasure, learns
 from conformal_core.state.validation import count, indices, require
-from conformal_core.streams import differences
 from conformal_core.streams.channels import MISSING, PREDICTION, Channel
 from conformal_core.streams.clock import Clock
 from conformal_core.streams.crossing import NEVER, Moment, Response
-from conformal_core.streams.differences import Difference
+from conformal_core.streams.describing import differences
+from conformal_core.streams.describing.differences import Difference
 from conformal_core.streams.drift import SAMPLE, Drift
 from conformal_core.streams.reporting import Unreported
 from conformal_core.streams.rules import Rules

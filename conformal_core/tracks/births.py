@@ -9,7 +9,7 @@ from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.state.validation import floats, indices, require
 from conformal_core.tracks.pending import PendingTrack
-from conformal_core.tracks.predictor import Birth, CalibrationState
+from conformal_core.tracks.state import Birth, CalibrationState
 
 
 def saved(tracks: dict[Any, PendingTrack], state: CalibrationState) -> dict[str, Any]:

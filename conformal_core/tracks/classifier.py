@@ -23,10 +23,11 @@ from conformal_core.tracks import births, growing, pending, probabilities, stand
 from conformal_core.tracks.labelling import SIZES
 from conformal_core.tracks.live import Admissions, Labelled
 from conformal_core.tracks.pending import PendingTrack
-from conformal_core.tracks.predictor import Answers, CalibrationState, ConformalPredictor
+from conformal_core.tracks.predictor import Answers, ConformalPredictor
 from conformal_core.tracks.results import Prediction, TrackResult
 from conformal_core.tracks.settings import ClassifierSettings
 from conformal_core.tracks.standing import Standing, Thresholds
+from conformal_core.tracks.state import CalibrationState
 from conformal_core.types import Bools, ConformalError, Ints
 
 TRACKS_A_TICK = 2**13  # of a progress bar

@@ -11,8 +11,9 @@ from conformal_core.tracks import probabilities
 from conformal_core.tracks.labelling import SIZES
 from conformal_core.tracks.live import Labelled
 from conformal_core.tracks.pending import PendingTrack
-from conformal_core.tracks.predictor import CalibrationState, ConformalPredictor
+from conformal_core.tracks.predictor import ConformalPredictor
 from conformal_core.tracks.settings import ClassifierSettings, ordered
+from conformal_core.tracks.state import CalibrationState
 from conformal_core.types import ConformalError
 
 

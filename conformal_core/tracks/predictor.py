@@ -1,7 +1,4 @@
-"""From tracks and a calibration state, to answers and the next state.
-
-State is never changed. Each call returns a new one, so abandoned work leaves no mark.
-"""
+"""From tracks and a calibration state, to answers and the next state."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +8,6 @@ from conformal_core.data import inputs
 from conformal_core.data.batch import Tracks
 from conformal_core.data.categories import Categories
 from conformal_core.inference.draws import random_key
-from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import AnytimeMeasure, NonconformityMeasure, learns
 from conformal_core.tracks import scoring, step
 from conformal_core.tracks.calibration import ALL, P_VALUES, Calibration, Reference, fewest_tracks
@@ -21,6 +17,7 @@ from conformal_core.tracks.pending import PendingTrack, Progress, Scored
 from conformal_core.tracks.refitting import Refitting, calibration_of
 from conformal_core.tracks.scoring import Evidence, Looks, OwnScores
 from conformal_core.tracks.settings import ClassifierSettings
+from conformal_core.tracks.state import CalibrationState
 from conformal_core.tracks.tracking import Tracking
 from conformal_core.types import Bools, ConformalError, Floats, Ints
 
@@ -28,45 +25,6 @@ KEYS = ("tracks", "watch", "draws", "fitting")  # for random draws
 UNLABELLED = OwnScores(np.array([-1]), np.zeros(1), np.zeros(1), np.zeros(1), np.zeros(1, bool))
 FIRST_PIECE = 2**13  # tracks. Work past a drift alarm is done again, so pieces start small
 MOST_EVIDENCE = 2**20  # measurements times labels in a piece, which bounds the memory
-
-
-class Birth(NamedTuple):
-    """A live track is answered with the measure and the calibration that it opened under."""
-
-    measure: NonconformityMeasure
-    bag: Bag
-    size: int
-
-
-class CalibrationState(NamedTuple):
-    """All that a classifier has learned."""
-
-    categories: Categories
-    calibration: Calibration
-    labelling: Labelling
-    refitting: Refitting
-    drift: DriftMonitor
-    tracking: Tracking
-
-    @property
-    def birth(self) -> Birth:
-        return Birth(self.refitting.measure, self.calibration.largest, self.calibration.size)
-
-    def saved(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).saved() for name in self._fields[1:]}
-        return {"categories": self.categories.names} | parts
-
-    def restored(self, saved: dict[str, Any]) -> "CalibrationState":
-        categories, kinds = Categories.of(saved["categories"]), len(self.labelling.counts)
-        strata = categories.size * kinds
-        return CalibrationState(
-            categories=categories,
-            calibration=self.calibration.restored(saved["calibration"], strata),
-            labelling=self.labelling.restored(saved["labelling"]),
-            refitting=self.refitting.restored(saved["refitting"], kinds // len(SIZES), strata),
-            drift=self.drift.restored(saved["drift"]),
-            tracking=Tracking.restored(saved["tracking"], categories.size),
-        )
 
 
 class _Labelled(NamedTuple):

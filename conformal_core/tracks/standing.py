@@ -10,8 +10,8 @@ from conformal_core.inference.ranks import Bag
 from conformal_core.interfaces import NonconformityMeasure
 from conformal_core.tracks.calibration import P_VALUES, Candidate, Reference, fewest_tracks, p_value
 from conformal_core.tracks.labelling import SIZES, Weights
-from conformal_core.tracks.predictor import CalibrationState
 from conformal_core.tracks.settings import ClassifierSettings
+from conformal_core.tracks.state import CalibrationState
 from conformal_core.types import Floats, Ints, counted
 
 

@@ -5,7 +5,7 @@ from scipy import stats
 
 import conformal_core as cc
 from conformal_core.inference.draws import uniforms
-from conformal_core.streams import scan
+from conformal_core.streams.describing import scan
 from tests.data import autoregression, real, step
 
 

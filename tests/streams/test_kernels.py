@@ -7,10 +7,11 @@ from scipy.spatial import distance
 
 import conformal_core as cc
 from conformal_core.data.recent import Recent
-from conformal_core.streams import contrasts, scan, whitening
 from conformal_core.streams.clock import Clock
-from conformal_core.streams.pattern import PatternModel
-from conformal_core.streams.spikes import Spikes
+from conformal_core.streams.describing import scan
+from conformal_core.streams.patterns import contrasts, whitening
+from conformal_core.streams.patterns.pattern import PatternModel
+from conformal_core.streams.patterns.spikes import Spikes
 from conformal_core.streams.step import Scored
 from conformal_core.streams.timeline import Timeline
 from conformal_plugins.betting import separation

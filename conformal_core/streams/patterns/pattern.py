@@ -13,12 +13,20 @@ from conformal_core.compiled import helper
 from conformal_core.data.recent import Recent
 from conformal_core.data.series import Change, Series
 from conformal_core.interfaces import Forecaster
-from conformal_core.streams import contrasts, whitening
 from conformal_core.streams.clock import Clock, Grid
-from conformal_core.streams.contrasts import BRIEF, Bars, weigh
-from conformal_core.streams.describing import category_offsets, quantiles
+from conformal_core.streams.describing.figures import category_offsets, quantiles
+from conformal_core.streams.patterns import contrasts, whitening
+from conformal_core.streams.patterns.contrasts import BRIEF, Bars, weigh
+from conformal_core.streams.patterns.whitening import (
+    HUGE,
+    LAG,
+    Filter,
+    Rows,
+    clean,
+    rows_of,
+    whiten,
+)
 from conformal_core.streams.step import Scored
-from conformal_core.streams.whitening import HUGE, LAG, Filter, Rows, clean, rows_of, whiten
 from conformal_core.types import FLOAT, Bools, ConformalError, Floats, Ints, State, blame, checked
 
 NOTHING, NO_BREAKS = np.empty(0), np.empty(0, bool)

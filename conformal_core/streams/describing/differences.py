@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformal_core.streams import describing
+from conformal_core.streams.describing import figures
 from conformal_core.streams.step import Scored
 from conformal_core.types import Floats
 
@@ -40,7 +40,7 @@ def of_values(normal: Scored, sample: Scored) -> Difference:
     shift, widening = _z(usual, seen), _z(np.abs(usual), np.abs(seen))
     moved, widened = seen.mean() - usual.mean(), seen.std() - usual.std()
     is_level = abs(moved) >= abs(widened) or len(np.unique(own)) <= 2
-    size = describing.typical if is_level else describing.spread
+    size = figures.typical if is_level else figures.spread
     side = "up" if (moved if is_level else widened) > 0 else "down"
     below = np.sort(levels).searchsorted(points := np.append(own, levels), "right") / len(levels)
     counts = [

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from conformal_core.compiled import helper
 from conformal_core.data.series import Change
 from conformal_core.state.validation import floats, require
-from conformal_core.streams.contrasts import BRIEF, student
-from conformal_core.streams.whitening import HUGE, LAG, median_of_seven
+from conformal_core.streams.patterns.contrasts import BRIEF, student
+from conformal_core.streams.patterns.whitening import HUGE, LAG, median_of_seven
 from conformal_core.types import Floats
 
 SPAN = 512  # rows in the level. An excursion of a quarter of this is a step

@@ -1,11 +1,11 @@
-"""Say where a change was, of what kind, and how large. No guarantee rests on this."""
+"""The typical value, spread or slope on each side of a change."""
 
 import math
 
 import numpy as np
 
 from conformal_core.data.series import Change
-from conformal_core.streams.scan import locate
+from conformal_core.streams.describing.scan import locate
 from conformal_core.types import Floats, Ints
 
 

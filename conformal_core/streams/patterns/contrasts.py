@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_core.compiled import POSITIVE, helper, summing_helper
-from conformal_core.streams.whitening import LAG, SPANS, Rows
+from conformal_core.streams.patterns.whitening import LAG, SPANS, Rows
 from conformal_core.types import Floats, Ints
 
 WINDOWS = 2 ** np.arange(11)

@@ -9,14 +9,14 @@ from conformal_core.compiled import helper
 from conformal_core.data.series import Change
 from conformal_core.inference.martingale import LOG10_E, Capital
 from conformal_core.state.validation import count, require
-from conformal_core.streams import describing, verdict
 from conformal_core.streams.clock import Clock
-from conformal_core.streams.contrasts import BRIEF
 from conformal_core.streams.crossing import Moment, Past, Response, Restart, notice
-from conformal_core.streams.pattern import Break, Pattern, PatternModel, given
+from conformal_core.streams.describing import figures, verdict
+from conformal_core.streams.describing.verdict import Verdict
+from conformal_core.streams.patterns.contrasts import BRIEF
+from conformal_core.streams.patterns.pattern import Break, Pattern, PatternModel, given
+from conformal_core.streams.patterns.whitening import LAG, Rows
 from conformal_core.streams.step import Block, ColumnState, ConformalMartingale, Scored
-from conformal_core.streams.verdict import Verdict
-from conformal_core.streams.whitening import LAG, Rows
 from conformal_core.types import Floats
 
 GROWTH = 0.5  # of the history, between two fits
@@ -69,7 +69,7 @@ class LearnPattern(Restart):
         if (pattern := column.past.pattern) is None:
             return super().remeasured(column, stop)
         change, settled, _ = column.past.breaks[-1]
-        change, error = describing.remeasured(change, pattern.rows.adjusted[-(stop - settled) :])
+        change, error = figures.remeasured(change, pattern.rows.adjusted[-(stop - settled) :])
         return self.model.interpret(pattern, change), error
 
     def recent(self, column: ColumnState, count: int) -> Scored:

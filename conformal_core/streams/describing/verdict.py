@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_core.data.series import Change
-from conformal_core.streams import contrasts, describing
-from conformal_core.streams.contrasts import BRIEF
-from conformal_core.streams.pattern import Break, Pattern
-from conformal_core.streams.scan import (
+from conformal_core.streams.describing import figures
+from conformal_core.streams.describing.scan import (
     BOTH,
     CONVINCING,
     DEPENDENCE,
@@ -24,9 +22,12 @@ from conformal_core.streams.scan import (
     locate,
     normal_scores,
 )
+from conformal_core.streams.describing.step_evidence import weigh_step
+from conformal_core.streams.patterns import contrasts
+from conformal_core.streams.patterns.contrasts import BRIEF
+from conformal_core.streams.patterns.pattern import Break, Pattern
+from conformal_core.streams.patterns.whitening import LAG
 from conformal_core.streams.step import Scored
-from conformal_core.streams.step_evidence import weigh_step
-from conformal_core.streams.whitening import LAG
 from conformal_core.types import Floats
 
 
@@ -45,7 +46,7 @@ def judge(history: Scored, stop: int, breaks: tuple[Break, ...], key: int) -> Ve
         return Verdict(Change(stop - 1, first, stop - 1, "other"), True)
     scan = Scan(*run, key)
     change, evidence = scan.change().moved(first), scan.evidence(LEVEL, SPREAD, BOTH)
-    values = describing.without_categories(*history, change.position - start)
+    values = figures.without_categories(*history, change.position - start)
     normal = normal_scores(*history, key) if first > start else scan.normal
     edges = np.array([start, *(one.change.position for one in breaks), change.position, stop])
     edges = edges.clip(min=start) - start
@@ -62,7 +63,7 @@ def judge(history: Scored, stop: int, breaks: tuple[Break, ...], key: int) -> Ve
     if len(moves := np.flatnonzero(values[1:] != values[:-1])) == 1:  # ranks would blur it
         return Verdict(_as_step(np.bincount(moves + 1).astype(float), values).moved(first), True)
     if scan.dependence_throughout > max(CONVINCING - 1, evidence - 1.5 * CONVINCING):
-        evidence, weights = weigh_step(describing.standardized(_without_spikes(values)))
+        evidence, weights = weigh_step(figures.standardized(_without_spikes(values)))
         is_open = abs(evidence - CONVINCING) < CONVINCING and len(values) < 4 * BRIEF
         if evidence < CONVINCING:
             return Verdict(change, False, start, is_open)
@@ -71,7 +72,7 @@ def judge(history: Scored, stop: int, breaks: tuple[Break, ...], key: int) -> Ve
         onset = Change(*scan.locate(DEPENDENCE), "dependence").moved(first)
         return Verdict(onset, False, onset.position)
     change = change._replace(kind="other") if evidence < -CONVINCING else change
-    return Verdict(describing.sized(change.moved(-first), values).moved(first), True)
+    return Verdict(figures.sized(change.moved(-first), values).moved(first), True)
 
 
 def judge_against_training(
@@ -90,8 +91,8 @@ def judge_against_training(
     if stop >= BRIEF / 2 and is_serial(live, np.array([0, position, stop])):
         return Verdict(change, False, 0)
     usual, latest = history.scores[:-stop], history.scores[max(position, stop - BRIEF) - stop :]
-    low, high = describing.quantiles(usual, 0.01, 0.99)
-    moves = [describing.typical(np.abs(np.diff(one))) for one in (latest, usual) if len(one) > 1]
+    low, high = figures.quantiles(usual, 0.01, 0.99)
+    moves = [figures.typical(np.abs(np.diff(one))) for one in (latest, usual) if len(one) > 1]
     # A few rows of a wandering series look just like a step, but move less than shuffled ones.
     is_smooth = len(moves) == 2 and moves[0] < 0.6 * moves[1]
     is_open = bool(stop < 2 * BRIEF and is_smooth and low <= np.median(latest) <= high)
@@ -100,8 +101,8 @@ def judge_against_training(
     if found.pattern_from is not None and not found.is_change and stop >= 2 * BRIEF:
         return Verdict(change, False, 0)
     if math.isnan(change.before) or found.change.position < 0:
-        values = describing.without_categories(*history, len(usual))
-        change = describing.sized(change.moved(len(usual)), values).moved(-len(usual))
+        values = figures.without_categories(*history, len(usual))
+        change = figures.sized(change.moved(len(usual)), values).moved(-len(usual))
     return Verdict(change, True, None, is_open)
 
 
@@ -115,12 +116,12 @@ def describe_contrast(
     if contrasts.KIND_OF[pattern.crossed] == contrasts.SPREAD:
         innovations = rows.innovations[-count:]
         found = Scan(innovations, np.zeros(count, np.int64), key).locate(SPREAD)
-        change = describing.sized(Change(*found, "spread"), rows.cleaned[-count:])
+        change = figures.sized(Change(*found, "spread"), rows.cleaned[-count:])
         before, after = (np.abs(part).mean() for part in np.split(innovations, [change.position]))
         kind = "spread_up" if before < after else "spread_down"
         return change._replace(kind=kind).moved(pattern.stop - LAG - count)
     values = np.concatenate([rows.cleaned[-count:], rows.adjusted[-LAG:]])
-    _, weights = weigh_step(describing.standardized(values))
+    _, weights = weigh_step(figures.standardized(values))
     weights[: max(count - 3 * window - LAG, 0)] = weights[count:] = 0
     weights[count - window] += 1e-300
     change = _as_step(weights, values).moved(pattern.stop - len(values))
@@ -164,7 +165,7 @@ def has_bursts(breaks: tuple[Break, ...], stop: int) -> bool:
 
 
 def _as_step(weights: Floats, values: Floats) -> Change:
-    step = describing.sized(Change(*locate(weights), "level"), values)
+    step = figures.sized(Change(*locate(weights), "level"), values)
     return step._replace(kind="level_up" if step.after > step.before else "level_down")
 
 
@@ -194,5 +195,5 @@ def _ramp(
     start = stop - len(values)
     steps = np.array([*(one.change.position for one in _alike(breaks, step.kind)), step.position])
     steps = steps[(steps > start) & (steps < stop)] - start
-    ramp = describing.find_ramp(_without_spikes(values), steps, needed)
+    ramp = figures.find_ramp(_without_spikes(values), steps, needed)
     return ramp.moved(start) if ramp and ramp.side == step.side else None

@@ -1,0 +1,1 @@
+"""Evidence on a stream that has shown a pattern. It acts only after the martingale has crossed."""
