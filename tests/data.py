@@ -9,6 +9,7 @@ import pytest
 from scipy.signal import lfilter
 
 import conformal_core as cc
+from conformal_core.files.table import Options, Table
 from conformal_core.study import compare
 from conformal_core.study.shipped import BENCHMARKS
 
@@ -103,3 +104,12 @@ def figures(scenario, seeds, metrics, **method):
     result = compare(study, jobs=1)
     assert not result.failures
     return {name: result.summary[0][name].mean for name in result.summary[0]["counts"]}
+
+
+def read_numbers(path, columns, options=None):
+    """Whole columns of a file at once, as (rows, columns)."""
+    table = Table(path, columns, options or Options())
+    chunks = table.chunks([table.find(name) for name in columns], {})
+    if not (parts := [chunk.numbers[chunk.is_whole] for chunk in chunks]):
+        raise cc.ConformalError(f"{path} has no rows of data.")
+    return np.concatenate(parts)

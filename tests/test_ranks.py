@@ -51,10 +51,8 @@ def test_a_deep_tree_still_follows_the_definition(rng, shape):
         "rising": np.arange(size) * 1.0,
         "falling": np.arange(size) * -1.0,
     }[shape]
-    p_values, draws = (
-        ranked(scores, np.zeros(size, np.int64), 13),
-        uniforms(7, np.arange(size)),
-    )
+    p_values = ranked(scores, np.zeros(size, np.int64), 13)
+    draws = uniforms(7, np.arange(size))
     for i in range(0, size, 37):
         expected = (scores[: i + 1] > scores[i]).sum() + draws[i] * (
             scores[: i + 1] == scores[i]

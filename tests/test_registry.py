@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import conformal_core as cc
+from conformal_core.plugin.registry import registry
 from tests.data import ROOT
 
 STUDY = """seeds = 3

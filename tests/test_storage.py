@@ -151,10 +151,8 @@ def test_a_twin_made_at_any_moment_goes_on_identically(tmp_path_factory, cut, se
 
 def test_released_files_open_and_go_on_as_they_did():
     """The files in `fixtures` are never to be written again: users have ones like them."""
-    monitor, classifier = (
-        cc.load(FIXTURES / "monitor-1.state"),
-        cc.load(FIXTURES / "classifier-1.state"),
-    )
+    monitor = cc.load(FIXTURES / "monitor-1.state")
+    classifier = cc.load(FIXTURES / "classifier-1.state")
     assert monitor.patterns and monitor.run(monitor.notes["next"]).alarms == []
     assert [alarm.kind for alarm in monitor.run(np.add(monitor.notes["next"], 20)).alarms] == [
         "level_up"
@@ -170,10 +168,8 @@ def test_a_kill_at_any_moment_leaves_the_old_or_the_new_state(tmp_path):
 def test_a_full_disk_destroys_nothing(saved, rng):
     before, monitor = saved.read_bytes(), cc.load(saved)
     monitor.run(rng.normal(size=5000))
-    limits, handler = (
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
-    )
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
         with pytest.raises(cc.ConformalError, match="Cannot save"):
@@ -293,11 +289,11 @@ def test_input_past_a_limit_is_refused_at_once(tmp_path):
         archive.writestr("state.json", bytes(2**28 + 1))
     script = """
 import resource, conformal_core as cc
-from conformal_core.files.table import read_numbers
+from conformal_core.study import read_table
 cc.resolve("power")
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 for work in (
-    lambda: cc.load("bomb"), lambda: cc.resolve("[" * 90_000), lambda: read_numbers("/dev/zero", ["x"]),
+    lambda: cc.load("bomb"), lambda: cc.resolve("[" * 90_000), lambda: read_table("/dev/zero", ["x"]),
     lambda: cc.Monitor(betting="isotonic(1, 100000000, 1000)", likelihoods=["gaussian"] * 2),
 ):
     try: work()

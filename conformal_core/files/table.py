@@ -347,13 +347,3 @@ def _falls(times: NDArray[Any] | None) -> float:
     """The share of its steps that go back."""
     steps = np.zeros(0) if times is None else np.diff(times[~np.isnan(times)].astype(np.float64))
     return float((steps < 0).sum() / max((steps != 0).sum(), 3))
-
-
-def read_numbers(path: Path, columns: Sequence[str], options: Options | None = None) -> Floats:
-    """Whole columns at once, as (rows, columns)."""
-    table = Table(path, columns, options or Options())
-    chunks = table.chunks([table.find(name) for name in columns], {})
-    parts = [chunk.numbers[chunk.is_whole] for chunk in chunks]
-    if not parts:
-        raise ConformalError(f"{path} has no rows of data.")
-    return np.concatenate(parts)

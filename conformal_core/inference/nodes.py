@@ -60,10 +60,8 @@ def _count_in(row: Row) -> Any:
     """Each child whose lowest score is larger has one more before it."""
     builder, ones = row.builder, row.vector([1.0] * row.width)
     place = builder.gep(row.start, [row.ir.IntType(64)(1)])
-    counts, is_later = (
-        builder.load(place, align=8),
-        builder.fcmp_ordered(">", row.cells, row.scores),
-    )
+    counts = builder.load(place, align=8)
+    is_later = builder.fcmp_ordered(">", row.cells, row.scores)
     builder.store(builder.select(is_later, builder.fadd(counts, ones), counts), place, align=8)
     return row.count("<=")
 

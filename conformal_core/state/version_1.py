@@ -164,10 +164,8 @@ def _classifier(progress: Saved) -> Saved:
     known = progress["knowledge"]
     *rows, policy = known["tallies"]
     watch = known["watch"]
-    timeline, opened = (
-        {"rows": known["watched"], "times": None, "zone": None},
-        _held(progress["open"]),
-    )
+    timeline = {"rows": known["watched"], "times": None, "zone": None}
+    opened = _held(progress["open"])
     undecided = int((opened["is_final"] == 0).sum())
     alarm_fields = "index", "change", "interval", "kind", "column"
     return {

@@ -114,10 +114,8 @@ class Restart:
         change, settled = found.change, found.change.last
         if found.pattern_from is not None:
             change, settled = change if found.is_change else notice(found.pattern_from), now.stop
-            breaks, history = (
-                (),
-                history.latest(now.stop - change.position if found.is_change else 0),
-            )
+            breaks = ()
+            history = history.latest(now.stop - change.position if found.is_change else 0)
         return Response(self._restarted(history, (*breaks, Break(change, settled)), now), change)
 
     def _restarted(self, history: Scored, breaks: tuple[Break, ...], now: Moment) -> ColumnState:

@@ -183,12 +183,10 @@ class TrackClassifier(Saveable):
             new = PendingTrack(self._count, given.tracks.values, group, setup.predictor.unknown)
             new.birth = self._state.birth
             state, answered = setup.predictor.look(self._state, new, True, early)
-            self._setup, self._state, self._schema, self._count = (
-                setup,
-                state,
-                schema,
-                new.number + 1,
-            )
+            self._setup = setup
+            self._state = state
+            self._schema = schema
+            self._count = new.number + 1
             self._await(track_id, answered)
             return self._prediction(answered)
 

@@ -140,20 +140,18 @@ class ConformalPredictor:
         tracks = self._batch(track, progress if measure.resumes else None)
         tracks.is_open, is_final = not has_ended, self._is_anytime and not is_early
         evidence = scoring.evidence_of(measure, tracks)
+        known = state.categories
         known, categories = (
-            (state.categories, progress.categories) if progress else self._categories(state, tracks)
+            (known, progress.categories) if progress else self._categories(state, tracks)
         )
-        learner, looks = (
-            self._learner(state, known, 0),
-            evidence.whole if is_final else evidence.live,
-        )
+        learner = self._learner(state, known, 0)
+        looks = evidence.whole if is_final else evidence.live
         out = self._outcome(looks, track.p_values[None].copy())
         if tracks.earlier and progress and self._is_anytime:
             out.scores[:] = progress.largest
         reference = Reference(learner.final if is_final else bag.arrays, size, self._form)
-        step.answer(
-            reference, learner, self._query(tracks, looks, categories, is_final), UNLABELLED, out
-        )
+        query = self._query(tracks, looks, categories, is_final)
+        step.answer(reference, learner, query, UNLABELLED, out)
         track.p_values, track.kind = out.p_values[0], out.kinds.item()
         track.used = tracks.earlier + self._used(tracks, looks, out).item()
         decided = looks.decided.item()
@@ -163,18 +161,19 @@ class ConformalPredictor:
             memory = tracks.shared.get("memory", {})
             track.progress = Progress(len(track.values), memory, out.scores, categories)
             return state if known is state.categories else state._replace(categories=known), track
+
         track.decided, track.answered = decided, learner.labelling.counts["answered"].copy()
         track.is_cut = self._is_anytime and not has_ended and track.used == len(track.values)
         track.birth = track.progress = None
         state = CalibrationState(known, state.calibration, learner.labelling, *state[3:])
-        if not track.is_live or out.is_selective.item():
-            tracks = self._batch(track) if tracks.earlier else tracks
-            is_same = measure is state.refitting.original and not progress
-            unfitted = evidence if is_same else self._unfitted(state, tracks)
+        if track.is_live and not out.is_selective.item():
+            return state, track
+        tracks = self._batch(track) if tracks.earlier else tracks
+        is_unfitted = measure is state.refitting.original and not progress
+        unfitted = evidence if is_unfitted else self._unfitted(state, tracks)
         if not track.is_live:
-            ends = evidence.ends(self._every)
-            first = ends if unfitted is evidence else unfitted.ends(self._every)
-            track.scored = Scored(measure, ends, first, looks.decided, categories)
+            ends = [one.ends(self._every) for one in (evidence, unfitted)]
+            track.scored = Scored(measure, ends[0], ends[1], looks.decided, categories)
         if out.is_selective.item():
             state = self._watch(state, _by_looks(tracks, unfitted, out.is_selective, track.is_live))
         return state, track
@@ -210,10 +209,8 @@ class ConformalPredictor:
         if track.is_live and self._is_anytime and track.kind % len(SIZES) < 2:
             debts, decided, cut = state.tracking
             state = state._replace(tracking=Tracking(debts, decided + 1, cut + track.is_cut))
-        learner, strata = (
-            self._learner(state, known, 1),
-            categories[label] * self.kinds + track.kind,
-        )
+        learner = self._learner(state, known, 1)
+        strata = categories[label] * self.kinds + track.kind
         counts, epsilon = learner.labelling.counts, self.epsilons.item(label)
         np.maximum(counts["offered"], track.answered, out=counts["offered"])
         lesson = step.Lesson(label, strata.item(), track.p_values.item(label) <= epsilon, epsilon)
@@ -245,10 +242,8 @@ class ConformalPredictor:
         """Answer and learn under one fit of the measure."""
         evidence = scoring.evidence_of(state.refitting.measure, tracks)
         known, categories = self._categories(state, tracks)
-        learner, is_final = (
-            self._learner(state, known, len(tracks)),
-            self._is_anytime and not is_early,
-        )
+        learner = self._learner(state, known, len(tracks))
+        is_final = self._is_anytime and not is_early
         looks, own = evidence.whole if is_final else evidence.live, evidence.own(truth)
         reference = Reference(learner.final if is_final else learner.largest, ALL, self._form)
         out = self._outcome(looks, np.ones((len(tracks), len(self.labels))))
@@ -259,7 +254,7 @@ class ConformalPredictor:
         strata = categories[truth, np.arange(len(tracks))] * self.kinds + out.kinds
         batch = _Labelled(tracks, own, None, strata, out.acceptance)
         scores, used = looks.evidence[:, out.stops].T, self._used(tracks, looks, out)
-        answers = Answers(out.p_values, scores, out.kinds, used, looks.decided)
+        answers = Answers(out.p_values, scores, out.kinds, used, looks.decided.copy())
         return self._update(state, known, learner, batch, watched), answers
 
     def _update(
@@ -274,10 +269,8 @@ class ConformalPredictor:
         tracks, own, numbers = batch.tracks, batch.own, batch.tracks.numbers
         calibration, refitting, fits = state.calibration, state.refitting, state.refitting
         assert numbers is not None
-        chosen, limits = (
-            np.empty((3, len(numbers)), np.int64),
-            (state.drift.since, self._keys["watch"]),
-        )
+        chosen = np.empty((3, len(numbers)), np.int64)
+        limits = (state.drift.since, self._keys["watch"])
         labelled, scored, fair = step.choose(
             numbers, own.truth, own.decided, batch.acceptance, limits, chosen
         )
@@ -309,10 +302,8 @@ class ConformalPredictor:
         drift = state.drift.update(*batches)
         if drift.since == state.drift.since:
             return CalibrationState(*state[:4], drift, state.tracking)
-        calibration, refitting = (
-            state.calibration.since(drift.since),
-            state.refitting.since(drift.since),
-        )
+        calibration = state.calibration.since(drift.since)
+        refitting = state.refitting.since(drift.since)
         return state._replace(calibration=calibration, refitting=refitting, drift=drift)
 
     def _unfitted(self, state: CalibrationState, tracks: Tracks) -> Evidence:

@@ -69,10 +69,8 @@ class Refitting(NamedTuple):
         `like` is any batch, for its likelihoods and keys.
         """
         pieces, *tags = zip(*self.examples[: self.labelled], strict=True)
-        tracks, (truth, stratum, numbers) = (
-            reading.join(pieces, like.likelihoods),
-            map(np.array, tags),
-        )
+        tracks = reading.join(pieces, like.likelihoods)
+        truth, stratum, numbers = map(np.array, tags)
         tracks.numbers, tracks.key, tracks.seed = numbers, like.key, like.seed
         following = self if self.until_fit < math.inf else self._replace(examples=[])
         draws, categories = uniforms(like.key + 2**44, numbers), stratum // kinds

@@ -2,6 +2,7 @@
 
 import resource
 import tempfile
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import polars as pl
 
 import conformal_core as cc
 from tests.benchmarks.timing import CONFORMAL, best, command, table
-from tests.data import STAND_IN
+from tests.data import STAND_IN, offset_laws, offset_tracks
 
 RNG = np.random.default_rng()
 
@@ -53,6 +54,27 @@ def open_tracks(size):
     return work
 
 
+def columns(size):
+    values = RNG.normal(size=(3000, size))
+    return lambda: cc.Monitor().run(values)
+
+
+def streams(size):
+    values, keys = RNG.normal(size=300 * size), np.tile(np.arange(size), 300)
+    return lambda: cc.Monitor().run(values, by=keys)
+
+
+def classes(size):
+    tracks, labels = offset_tracks(RNG, 10_000, size)
+    return lambda: cc.TrackClassifier(offset_laws(size)).run(tracks, labels)
+
+
+def cores_used(work):
+    started = time.process_time(), time.perf_counter()
+    work()
+    return (time.process_time() - started[0]) / (time.perf_counter() - started[1])
+
+
 def file_rows(size):
     path = Path(scratch, f"{size}.csv")
     pl.DataFrame({"value": RNG.normal(size=size).round(5)}).write_csv(path)
@@ -67,13 +89,24 @@ if __name__ == "__main__":
     ]
     table("Memory", ["Measure", "Value"], memory)
     with tempfile.TemporaryDirectory() as scratch:
-        cases = (rows, 10**5), (rows, 10**6), (file_rows, 10**6), (alarms, 500), (open_tracks, 2000)
+        cases = [(rows, 10**5), (rows, 10**6), (file_rows, 10**6), (alarms, 500)]
+        cases += [(columns, 100), (streams, 1000), (classes, 20), (open_tracks, 2000)]
         growth = (
             [
                 work.__name__.replace("_", " "),
                 f"{size:,}",
-                best(work(10 * size), 3) / best(work(size), 3),
+                best(work(10 * size), 3) / best(work(size), 2),
             ]
             for work, size in cases
         )
         table("Ten times the work", ["Of", "From", "Time ratio"], growth)
+    wide, keys = RNG.normal(size=(10**4, 1000)), np.tile(np.arange(1000), 10**4)
+    uses = {
+        "columns": lambda: cc.Monitor().run(wide),
+        "streams": lambda: cc.Monitor().run(wide.ravel(), by=keys),
+    }
+    table(
+        "1,000 series of 10⁴ rows",
+        ["As", "Cores in use"],
+        ([n, cores_used(f)] for n, f in uses.items()),
+    )

@@ -1,5 +1,6 @@
 """Clocks and tables for the benchmarks."""
 
+import os
 import subprocess
 import sys
 import time
@@ -20,6 +21,15 @@ def best(work, budget=1.0, most=30):
 
 def command(*words, **options):
     return lambda: subprocess.run(list(map(str, words)), check=True, capture_output=True, **options)
+
+
+def time_and_memory(*words):
+    """A command's seconds, and its peak in megabytes."""
+    started = time.perf_counter()
+    process = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, words
+    return time.perf_counter() - started, usage.ru_maxrss / 1000
 
 
 def each(function, items):

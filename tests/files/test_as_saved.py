@@ -14,7 +14,8 @@ import openpyxl
 import polars as pl
 import pytest
 
-from conformal_core.files.table import Options, read_numbers
+from conformal_core.files.table import Options
+from tests.data import read_numbers
 
 COMMAND = [sys.executable, "-m", "conformal_core.cli"]
 TIMED = ["--column", "v", "--time", "t", "--json"]

@@ -12,8 +12,9 @@ import conformal_core as cc
 from conformal_core.data import frames
 from conformal_core.files import text, writing
 from conformal_core.files.layout import Layout
-from conformal_core.files.table import Options, Table, read_numbers
+from conformal_core.files.table import Options, Table
 from conformal_core.study import typesetting
+from tests.data import read_numbers
 
 VALUES = [1.5, -20.25, 3.0, 1234.5, 1e-12]
 ROWS = [["2024-01-0" + str(day + 1), str(value)] for day, value in enumerate(VALUES)]

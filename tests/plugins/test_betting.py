@@ -116,10 +116,8 @@ def test_the_optimal_bet_is_the_formula():
     early, state = betting.bet(np.full(step - 1, 0.5), state)
     assert not early[:change].any()
     for x in -2, -0.3, 0.8, 2.5:
-        p, ratio = (
-            w * stats.norm.sf(x) + (1 - w) * stats.norm.sf(x - 0.5),
-            math.exp(0.5 * x - 0.125),
-        )
+        p = w * stats.norm.sf(x) + (1 - w) * stats.norm.sf(x - 0.5)
+        ratio = math.exp(0.5 * x - 0.125)
         assert math.exp(betting.bet(np.array([p]), state)[0][0]) == pytest.approx(
             ratio / (w + (1 - w) * ratio), rel=0.01
         )

@@ -82,10 +82,8 @@ def test_bayes_factors_follow_their_formulas(rng, k):
 
     before, after, size = z[:k], z[k:], k * (40 - k) / 40
     shrink, between = 2 * size / (1 + 2 * size), size * (after.mean() - before.mean()) ** 2
-    shift_cost, scale_cost = (
-        np.log(1 + 2 * size) / 2,
-        np.log(1 + size / 2) / 2 + fit(40 * z.var() + 2, 42),
-    )
+    shift_cost = np.log(1 + 2 * size) / 2
+    scale_cost = np.log(1 + size / 2) / 2 + fit(40 * z.var() + 2, 42)
     left = after @ after - (after @ z[k - 1 : -1]) ** 2 / (z[k - 1 : -1] @ z[k - 1 : -1] + 2)
     expected = [
         -20 * np.log(1 - shrink * between / (40 * z.var())) - shift_cost,

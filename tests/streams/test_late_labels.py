@@ -43,10 +43,8 @@ def test_errors_are_watched_when_labels_come_in_any_order(rng, tmp_path):
 def test_the_level_holds_with_late_and_absent_labels(rng):
     alarmed = []
     for seed in range(150):
-        monitor, (chances, labels) = (
-            cc.Monitor("class_probability", level=0.1, seed=seed),
-            classified(rng, 900),
-        )
+        monitor = cc.Monitor("class_probability", level=0.1, seed=seed)
+        chances, labels = classified(rng, 900)
         is_late = rng.random(900) < 0.7
         alarms = monitor.run(chances, np.where(is_late, np.nan, labels)).alarms
         for rows in np.array_split(rng.permutation(np.flatnonzero(is_late))[50:], 4):

@@ -185,10 +185,8 @@ def test_settings_that_cannot_work_are_named(settings, message):
 
 
 def test_columns_are_matched_by_name(rng):
-    monitor, table = (
-        cc.Monitor(),
-        pd.DataFrame(rng.normal([0, 9], size=(50, 2)), columns=["a", "b"]),
-    )
+    monitor = cc.Monitor()
+    table = pd.DataFrame(rng.normal([0, 9], size=(50, 2)), columns=["a", "b"])
     monitor.run(table[:20])
     with pytest.raises(cc.ConformalError, match="Expected the columns"):
         monitor.run(table.rename(columns={"b": "c"}))

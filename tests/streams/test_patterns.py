@@ -246,16 +246,12 @@ def test_small_steps_are_reported_once_they_add_up(rng, amplitude):
     st.sampled_from([{}, {"spikes": True, "min_change": 1.0}, {"memory": 500}]),
 )
 def test_any_saves_between_chunks_give_the_whole_run(tmp_path_factory, name, seed, cuts, options):
-    values, path = (
-        Pattern(name).draw(np.random.default_rng(seed)).values[2200:4700],
-        tmp_path_factory.mktemp("s") / "state",
-    )
+    values = Pattern(name).draw(np.random.default_rng(seed)).values[2200:4700]
+    path = tmp_path_factory.mktemp("s") / "state"
     times = np.datetime64("2024-01-01T00") + np.arange(2500) + 7 * (np.arange(2500) > 900)
-    whole, monitor, traces = (
-        cc.Monitor(**options).run(values, times=times),
-        cc.Monitor(**options),
-        [],
-    )
+    whole = cc.Monitor(**options).run(values, times=times)
+    monitor = cc.Monitor(**options)
+    traces = []
     for rows in np.split(np.arange(2500), sorted(cuts)):
         traces.append(monitor.run(values[rows], times=times[rows]))
         monitor.save(path)

@@ -162,10 +162,8 @@ def test_the_level_holds_with_missing_cells(rng):
 
 
 def test_a_column_without_values_is_never_quiet_and_may_prove_to_be_text(rng):
-    monitor, table = (
-        cc.Monitor(skip_missing=True),
-        pd.DataFrame({"x": rng.normal(size=300), "y": None}),
-    )
+    monitor = cc.Monitor(skip_missing=True)
+    table = pd.DataFrame({"x": rng.normal(size=300), "y": None})
     assert not monitor.run(table[:20]).alarms
     assert monitor.empty == [(None, "y")] and 'No value at all in "y"' in monitor.summary()
     assert [(a.kind, a.column) for a in monitor.run(table[20:]).alarms] == [("missing_up", "y")]

@@ -241,10 +241,8 @@ def people(rng):
 
 def test_keys_find_their_training_rows_however_they_come(people):
     train, live = people
-    single, spelled = (
-        cc.Monitor(train=train.to_dict("records")),
-        cc.Monitor(train=train.astype(float)),
-    )
+    single = cc.Monitor(train=train.to_dict("records"))
+    spelled = cc.Monitor(train=train.astype(float))
     assert not any(
         single.update(row, stream=row.pop("sex")) for row in live[:300].to_dict("records")
     )

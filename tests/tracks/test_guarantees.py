@@ -88,11 +88,9 @@ def test_each_class_may_have_its_own_epsilon(rng):
 def test_the_error_holds_within_each_group_and_length_band(rng):
     errors = []
     for _ in range(15):
-        labels, groups, lengths = (
-            rng.integers(2, size=3000),
-            rng.choice(["calm", "rough"], 3000),
-            rng.choice([2, 9], 3000),
-        )
+        labels = rng.integers(2, size=3000)
+        groups = rng.choice(["calm", "rough"], 3000)
+        lengths = rng.choice([2, 9], 3000)
         sds = np.where(groups == "rough", 6, 1)
         tracks = [rng.normal(y, sd, n) for y, sd, n in zip(labels, sds, lengths, strict=True)]
         classifier = cc.TrackClassifier(
@@ -114,10 +112,8 @@ def test_the_true_label_is_rarely_dropped_at_any_look(rng, stop_early):
     """Tracks interleave, so the calibration moves while each is open."""
     runs = []
     for _ in range(4):
-        (tracks, labels), classifier = (
-            stand_in(rng, 400, length=5),
-            cc.TrackClassifier(STAND_IN, epsilon=0.1),
-        )
+        tracks, labels = stand_in(rng, 400, length=5)
+        classifier = cc.TrackClassifier(STAND_IN, epsilon=0.1)
         dropped, decided = np.zeros((2, 400), bool)
         for tick in range(405):
             for number in range(max(tick - 4, 0), min(tick + 1, 400)):

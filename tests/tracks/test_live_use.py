@@ -73,10 +73,8 @@ def test_a_drift_too_slight_to_find_is_tracked(rng):
 
 def test_errors_that_are_labelled_sooner_than_the_rest_are_no_drift(rng):
     for seed in range(3):
-        (tracks, labels), classifier = (
-            offset_tracks(rng, 1500, 2),
-            cc.TrackClassifier(offset_laws(2), seed=seed),
-        )
+        tracks, labels = offset_tracks(rng, 1500, 2)
+        classifier = cc.TrackClassifier(offset_laws(2), seed=seed)
         for number, track in enumerate(tracks):
             if labels[number] not in classifier.predict(number, track, early=True).labels:
                 classifier.feedback(number, labels[number])

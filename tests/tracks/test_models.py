@@ -177,10 +177,8 @@ def chances(rng):
 
 
 def test_lac_gives_crepes_p_values(chances):
-    (rows, labels), classifier = (
-        chances,
-        cc.TrackClassifier.from_probabilities(range(4), measure="lac", taxonomy="pooled"),
-    )
+    rows, labels = chances
+    classifier = cc.TrackClassifier.from_probabilities(range(4), measure="lac", taxonomy="pooled")
     classifier.run(rows[:400], labels[:400])
     theirs = ConformalClassifier().fit(hinge(rows[:400], np.arange(4), labels[:400]))
     np.testing.assert_allclose(
@@ -190,10 +188,8 @@ def test_lac_gives_crepes_p_values(chances):
 
 @pytest.mark.parametrize(("measure", "penalty"), [("aps", 0), ("raps(0.1, 2)", 0.1)])
 def test_aps_and_raps_follow_their_definitions_with_seeded_draws(chances, measure, penalty):
-    (rows, labels), classifier = (
-        chances,
-        cc.TrackClassifier.from_probabilities(range(4), measure=measure, seed=3),
-    )
+    rows, labels = chances
+    classifier = cc.TrackClassifier.from_probabilities(range(4), measure=measure, seed=3)
     results = [classifier.run(rows[part], labels[part]) for part in (slice(250), slice(250, None))]
     order = np.argsort(-rows, axis=1, kind="stable")
     ranks, draws = order.argsort(axis=1), uniforms(cc.random_key(3, "draws"), np.arange(600))

@@ -29,10 +29,8 @@ def of_values(normal: Scored, sample: Scored) -> Difference:
     for category in np.intersect1d(normal.categories, sample.categories).tolist():
         is_own, is_live = normal.categories == category, sample.categories == category
         ordered = np.sort(normal.scores[is_own])
-        own[is_own], levels[is_live] = (
-            _levels(ordered, ordered),
-            _levels(ordered, sample.scores[is_live]),
-        )
+        own[is_own] = _levels(ordered, ordered)
+        levels[is_live] = _levels(ordered, sample.scores[is_live])
     own, levels = np.sort(own[own > 0]), levels[~np.isnan(levels)]
     if not len(levels):
         return Difference()

@@ -146,10 +146,8 @@ def corrected_ramp(earlier: Break, later: Change, stop: int) -> Break | None:
     """If `later` only shows a new slope to have been misjudged, the break to put in its place."""
     ramp = earlier.change
     length = earlier.settled - ramp.position
-    is_soon, is_abrupt = (
-        later.position - earlier.settled <= length,
-        BRIEF * (stop - later.position) < 2 * length,
-    )
+    is_soon = later.position - earlier.settled <= length
+    is_abrupt = BRIEF * (stop - later.position) < 2 * length
     if ramp.sort != "trend" or not is_soon or is_abrupt:
         return None
     if later.side != ramp.side and not later.kind.startswith("spread"):  # it was a gradual step

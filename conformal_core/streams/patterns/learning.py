@@ -93,10 +93,8 @@ class LearnPattern(Restart):
     def restored(self, saved: dict[str, Any], categories: int, clock: Clock) -> ColumnState:
         column = super().restored(saved, categories, clock)
         if saved["pattern"] is not None:
-            scored, fitted = (
-                Scored.restored(saved["pattern"], categories),
-                saved["pattern"]["fitted"],
-            )
+            scored = Scored.restored(saved["pattern"], categories)
+            fitted = saved["pattern"]["fitted"]
             require(0 < count(fitted) <= len(scored.scores) <= clock.end, "pattern")
             now, breaks = Moment(clock.end, 0, clock), column.past.breaks
             pattern = self._replayed(scored, len(scored.scores) - fitted, breaks, now)
@@ -113,10 +111,8 @@ class LearnPattern(Restart):
                 return super()._decide(found, history, breaks, now)
             is_change, start = False, now.stop - len(history.scores)
         history = history.latest(min(self.most, max(now.stop - start, 2)))
-        column, announced = (
-            self.martingale.start(),
-            notice(max(start, now.stop - len(history.scores))),
-        )
+        column = self.martingale.start()
+        announced = notice(max(start, now.stop - len(history.scores)))
         if is_change:
             column = self._fitted(column, history, _with(breaks, change, now.stop), now)
             return Response(column, change, announced)

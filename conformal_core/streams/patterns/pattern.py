@@ -132,11 +132,9 @@ class PatternModel(NamedTuple):
         values, steps = np.empty(count), fit.grid.strides(clock, stop, stop + count)
         _enter(table, size, (scores, categories, fit.offsets), values, steps)
         left, state = self._residuals(values, steps, pattern.state)
-        averages, channels, ratios = (
-            pattern.averages.copy(),
-            pattern.channels.copy(),
-            np.zeros(count),
-        )
+        averages = pattern.averages.copy()
+        channels = pattern.channels.copy()
+        ratios = np.zeros(count)
         _whiten_more(table, size, left, fit.filter[:], averages)
         taken, crossed = _weigh(table, size, size + count, fit.bars[:], channels, ratios)
         ratios = ratios if crossed < 0 else ratios[:taken]

@@ -47,11 +47,9 @@ class Spikes(NamedTuple):
         state, found, done = Spikes(*(part.copy() for part in self)), [], 0
         while (done := _scan(scores, done, state, surprise) + 1) <= len(scores):
             own, index = state.progress[0], seen + done - 1
-            start, level, peak = (
-                index - LAG - int(own["length"]),
-                float(own["level"]),
-                float(own["peak"]),
-            )
+            start = index - LAG - int(own["length"])
+            level = float(own["level"])
+            peak = float(own["peak"])
             kind = "spike_up" if peak > level else "spike_down"
             found.append((index, Change(start, start, start, kind, level, peak)))
             own["length"] = 0
@@ -103,11 +101,9 @@ def _scan(scores: Floats, start: int, state: Spikes, surprise: float) -> int:
 @helper
 def _is_record(state: Spikes, value: float, level: float, surprise: float) -> bool:
     """Whether any distance passes its bar. An excursion's distances wait until it is over."""
-    latest, count, is_open = (
-        state.latest,
-        state.progress[0]["count"],
-        state.progress[0]["length"] > 0,
-    )
+    latest = state.latest
+    count = state.progress[0]["count"]
+    is_open = state.progress[0]["length"] > 0
     mean, found = (value + latest[LAG + 1] + latest[LAG + 2] + latest[LAG + 3]) / 4, False
     quantile = student(surprise, count / 8) * math.sqrt(math.pi / 2)
     for which, distance in enumerate(

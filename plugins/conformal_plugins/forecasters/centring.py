@@ -32,10 +32,8 @@ def _scale(values: cc.Floats, low: float, high: float, scaled: cc.Floats) -> Non
 def _centre(values: cc.Floats, changes: cc.Ints) -> None:
     for number in range(len(changes) + 1):
         start = changes[number - 1] if number else 0
-        piece, total = (
-            values[start : changes[number] if number < len(changes) else len(values)],
-            0.0,
-        )
+        piece = values[start : changes[number] if number < len(changes) else len(values)]
+        total = 0.0
         for i in range(len(piece)):
             total += piece[i]
         for i in range(len(piece)):

@@ -86,11 +86,9 @@ def _median_shape(shapes: cc.Floats, period: float, step: int, first: float) -> 
         if then > below:
             shape += (then - below) * (shapes[(below + 1) & long] - shape)
         if then >= first and not np.isnan(shape):
-            d, c, b, a = (
-                min(d, max(c, shape)),
-                min(c, max(b, shape)),
-                min(b, max(a, shape)),
-                min(a, shape),
-            )
+            d = min(d, max(c, shape))
+            c = min(c, max(b, shape))
+            b = min(b, max(a, shape))
+            a = min(a, shape)
             count += 1
     return float((np.nan, a, (a + b) / 2, b, (b + c) / 2, c, (c + d) / 2)[count])

@@ -64,10 +64,8 @@ def _outline(rows: cc.Floats, starts: cc.Ints, lengths: cc.Ints, found: cc.Float
     points = found.shape[1] - SUMMARIES
     for track in range(len(starts)):
         for feature in range(rows.shape[1]):
-            values, own = (
-                rows[starts[track] : starts[track] + lengths[track], feature],
-                found[track, :, feature],
-            )
+            values = rows[starts[track] : starts[track] + lengths[track], feature]
+            own = found[track, :, feature]
             count = len(values)
             for point in range(points):  # the mean over its share of the prefix
                 left, right = point * count / points, (point + 1) * count / points
@@ -77,11 +75,9 @@ def _outline(rows: cc.Floats, starts: cc.Ints, lengths: cc.Ints, found: cc.Float
             for i in range(count):
                 squares += (values[i] - mean) ** 2
                 steps += abs(values[i] - values[max(i - 1, 0)])
-            own[points], own[points + 1], own[points + 2] = (
-                mean,
-                np.sqrt(squares / count),
-                steps / count,
-            )
+            own[points] = mean
+            own[points + 1] = np.sqrt(squares / count)
+            own[points + 2] = steps / count
             own[points + 3], own[points + 4] = values.min() / 2, values.max() / 2
 
 

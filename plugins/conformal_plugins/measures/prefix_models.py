@@ -145,9 +145,7 @@ def _densities(rows: cc.Floats, means: cc.Floats, covariances: cc.Floats) -> cc.
 
 def _summed(densities: cc.Floats, offsets: cc.Ints, checkpoint: int) -> cc.Floats:
     """Each label's shortfall from the best over a prefix, which is tamed where it is large."""
-    tracks, last = (
-        cc.Tracks(densities, offsets),
-        np.minimum(offsets[:-1] + checkpoint, offsets[1:]) - 1,
-    )
+    tracks = cc.Tracks(densities, offsets)
+    last = np.minimum(offsets[:-1] + checkpoint, offsets[1:]) - 1
     sums = np.column_stack([tracks.accumulate(column)[last] for column in densities.T])
     return np.asarray(-np.sqrt(sums.max(axis=1, keepdims=True) - sums + 1))

@@ -53,10 +53,8 @@ class Prefixes(cc.AnytimeMeasure):
         rows, starts, reaches = _standardised(tracks, model), tracks.offsets[:-1], []
         sample = slice(None, None, -(-len(labels) // MOST_FITTED))
         for place, checkpoint in enumerate(checkpoints):
-            lengths, points = (
-                np.minimum(tracks.lengths, checkpoint),
-                features.points_for(checkpoint, rows.shape[1]),
-            )
+            lengths = np.minimum(tracks.lengths, checkpoint)
+            points = features.points_for(checkpoint, rows.shape[1])
             outlines = model[f"outlines {place}"] = features.outlines(
                 rows, starts[sample], lengths[sample], points
             )
@@ -113,10 +111,8 @@ class Prefixes(cc.AnytimeMeasure):
         rows, columns, apart = _standardised(tracks, model), model["columns"], {}
         for place, checkpoint in enumerate(model["checkpoints"][: last.max() + 1]):
             chosen, fitted = np.flatnonzero(last >= place), model[f"outlines {place}"]
-            lengths, points = (
-                np.minimum(tracks.lengths[chosen], checkpoint),
-                fitted.shape[1] - features.SUMMARIES,
-            )
+            lengths = np.minimum(tracks.lengths[chosen], checkpoint)
+            points = fitted.shape[1] - features.SUMMARIES
             own = features.outlines(rows, tracks.offsets[chosen], lengths, points)
             apart[place] = (
                 chosen,
@@ -128,10 +124,8 @@ class Prefixes(cc.AnytimeMeasure):
                 for place, (chosen, _) in apart.items()
             }
         else:
-            found, losses = (
-                prefix_models.log_odds(rows, tracks.offsets, model, apart),
-                model["losses"],
-            )
+            found = prefix_models.log_odds(rows, tracks.offsets, model, apart)
+            losses = model["losses"]
             found = {
                 place: odds - PATIENCE * (losses[place] - losses[place:].min())
                 for place, odds in found.items()

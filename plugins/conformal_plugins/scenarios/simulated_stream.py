@@ -62,10 +62,8 @@ class SimulatedStream(study.Scenario):
         changes = fields.changes_of(self.change, self.changes, self.length)
         turns = (self.before, *self.after)
         laws = list(itertools.islice(itertools.cycle(turns), len(changes) + 1))
-        values, train = (
-            self._rows(rng, laws, changes, self.length),
-            self._rows(rng, laws, [], self.train),
-        )
+        values = self._rows(rng, laws, changes, self.length)
+        train = self._rows(rng, laws, [], self.train)
         if self.cycle:
             phases = np.arange(self.length) / self.cycle["period"] + rng.random()
             values = (values.T + self.cycle["amplitude"] * np.sin(2 * np.pi * phases)).T

@@ -50,10 +50,8 @@ class SimulatedTracks(study.Scenario):
     def draw(self, rng: np.random.Generator) -> study.TrackSet:
         labels, count = list(self.likelihoods), self.tracks
         shares = np.divide(self.shares, sum(self.shares)) if self.shares else None
-        truth, is_odd = (
-            rng.choice(len(labels), count, p=shares),
-            rng.random(count) < self.outlier_rate,
-        )
+        truth = rng.choice(len(labels), count, p=shares)
+        is_odd = rng.random(count) < self.outlier_rate
         lengths = rng.integers(self.length[0], self.length[1] + 1, count)
         is_late = np.arange(count) >= (self.change or count)
         rows, parts = [], []
