@@ -17,6 +17,7 @@ lint: .venv/.installed-dev
 
 docs: .venv/.installed-dev
 	$(BIN)/python docs/generate.py
+	$(BIN)/pytest -q tests/test_docs.py --redraw
 	$(BIN)/mkdocs build --strict
 
 benchmark: .venv/.installed-dev

@@ -6,17 +6,19 @@ validation:
   omitted_files: warn
 nav:
   - Overview: index.md
-  - Monitoring: monitoring.md
-  - models.md
-  - Changes in a finished series: changepoints.md
-  - Choosing a measure, a bet and a rule: choosing.md
-  - Classifying tracks: tracks.md
-  - Files and saved state: files.md
-  - Comparing methods: comparing.md
-  - studies.md
-  - Writing a plugin: plugins.md
-  - Guarantees: guarantees.md
-  - The papers reproduced: papers.md
-  - Benchmarks: benchmarks.md
-  - Reference: reference.md
-  - Architecture: architecture.md
+  - Tasks:
+      - monitoring.md
+      - models.md
+      - changepoints.md
+      - tracks.md
+      - comparing.md
+      - plugins.md
+  - To look up:
+      - choosing.md
+      - files.md
+      - studies.md
+      - guarantees.md
+      - papers.md
+      - benchmarks.md
+      - reference.md
+      - architecture.md

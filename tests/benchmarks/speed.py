@@ -85,7 +85,8 @@ def stream_ratios():
     }.items():
         ours = functools.partial(lambda values: cc.Monitor().run(values), contained)
         yield against(f"Default monitor, noise as {name}", "river's ADWIN", ours, adwin(x), len(x))
-    jumper = lambda p=RNG.random(2000): each(online.SimpleJumper().update, p)  # noqa: E731
+    p_values = RNG.random(2000)
+    jumper = lambda: each(online.SimpleJumper().update, p_values)  # noqa: E731
     for name, values in (
         ("noise", RNG.normal(size=10**6)),
         ("periodic", patterned(10**6)["periodic"]),
