@@ -257,7 +257,10 @@ def places(node):
         yield from places(child)
 
 
-@given(data=st.data(), name=st.sampled_from(["monitor-1.state", "classifier-1.state"]))
+@given(
+    data=st.data(),
+    name=st.sampled_from(["monitor-1.state", "classifier-1.state", "classifier-2.state"]),
+)
 def test_any_edit_of_a_file_gives_a_clear_error_or_a_usable_object(tmp_path_factory, data, name):
     def edit(document, members):
         if data.draw(st.booleans()):

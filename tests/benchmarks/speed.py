@@ -29,6 +29,8 @@ from tests.data import REAL, STAND_IN, stand_in
 
 RNG = np.random.default_rng()  # fresh data in every run
 SIZES = (10**2, 10**4, 10**6)
+COSTLY = ("nearest_neighbour_ratio", "prefixes")  # minutes at the largest size
+LABELLED = ("nearest_neighbour_ratio", "residual")
 LAWS = ("gaussian", "gaussian(mean=0.5)")
 RATIOS = ["Work", "Against", "Ours, µs", "Theirs, µs", "Speed ratio"]
 SIZE_NAMES = ["10²", "10⁴", "10⁶"]
@@ -222,7 +224,9 @@ def stream_row(name, make, draw, labelled=False):
     """Microseconds a value at each size, and for one update."""
     row = [name]
     for size in SIZES:
-        size = min(size, 10**4) if name == "nearest_neighbour_ratio" else size
+        if size > 10**4 and name in COSTLY:
+            row.append("")
+            continue
         values, tags = draw(size), RNG.integers(2, size=size) if labelled else None
         row.append(warm(lambda v=values, t=tags: make().run(v, t), budget=0.2) / size * 1e6)
     monitor, values = make(), draw(300).tolist()
@@ -264,7 +268,7 @@ def streams(_):
             if "likelihoods" in getattr(entry.plugin, "reads", ["likelihoods"]):
                 options |= {"likelihoods": LAWS}
             make = functools.partial(cc.Monitor, **options)
-            yield stream_row(entry.name, make, draw, labelled=entry.name == "residual")
+            yield stream_row(entry.name, make, draw, labelled=entry.name in LABELLED)
 
     table("Streams, µs a value", ["Plugin", *SIZE_NAMES, "`update`"], rows())
 
@@ -273,6 +277,9 @@ def track_row(name, options, features=1):
     """Microseconds a track, for ragged tracks with that many measurements in all."""
     row, make = [name], lambda: cc.TrackClassifier(**{"likelihoods": STAND_IN} | options)
     for size in SIZES:
+        if size > 10**4 and name in COSTLY:
+            row.append("")
+            continue
         lengths = RNG.integers(1, 20, size // 10)
         labels = RNG.integers(2, size=len(lengths))
         values = RNG.normal(labels.repeat(lengths)[:, None], size=(lengths.sum(), features))
