@@ -54,7 +54,11 @@ def without(table: Any, name: Any) -> Any:
 def factorize(items: Any, count: int, what: str) -> tuple[Ints, list[Any]]:
     """Each item's place among the distinct ones, and those, in the order in which they came."""
     if library_of(items) == "polars" and 0 < len(items) == count and _has_codes(items.dtype):
-        return _factorize_codes(items)
+        places, firsts = _renumbered(_codes(items))
+        return places, items.gather(firsts).to_list()
+    if _are_codes(items, count):
+        places, firsts = _renumbered(np.array(items, np.int64))
+        return places, np.asarray(items)[firsts].tolist()
     listed = as_list(items, count, what)
     numbers = {item: number for number, item in enumerate(dict.fromkeys(listed))}
     return np.fromiter(map(numbers.__getitem__, listed), np.int64, count), list(numbers)
@@ -64,7 +68,15 @@ def _has_codes(dtype: Any) -> bool:
     return bool(dtype.is_integer()) or str(dtype).startswith(("String", "Categorical", "Enum"))
 
 
-def _factorize_codes(items: Any) -> tuple[Ints, list[Any]]:
+def _are_codes(items: Any, count: int) -> bool:
+    """Whether these are numpy's integers, and small enough to index a table."""
+    if not isinstance(dtype := getattr(items, "dtype", None), np.dtype) or dtype.kind not in "iu":
+        return False
+    is_plain = items.shape == (count,) and count > 0 and not np.ma.isMaskedArray(items)
+    return bool(is_plain and items.min() >= 0 and items.max() <= count)
+
+
+def _codes(items: Any) -> Ints:
     """polars gives each category a small number, so only the distinct ones become objects."""
     import polars as pl
 
@@ -74,10 +86,14 @@ def _factorize_codes(items: Any) -> tuple[Ints, list[Any]]:
     codes = coded.to_physical()
     missing = (codes.max() or 0) + 1
     parts = [part.cast(pl.UInt32).fill_null(missing).to_numpy() for part in codes.get_chunks()]
-    places = np.concatenate(parts, dtype=np.int64)
-    firsts = np.empty(min(missing + 1, len(items)), np.int64)
-    distinct = _renumber(places, np.zeros(missing + 1, np.int64), firsts)
-    return places, items.gather(firsts[:distinct]).to_list()
+    return np.concatenate(parts, dtype=np.int64)
+
+
+def _renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The codes, changed to count in the order in which they come, and each one's first row."""
+    numbers = np.zeros(codes.max() + 1, np.int64)
+    firsts = np.empty(min(len(numbers), len(codes)), np.int64)
+    return codes, firsts[: _renumber(codes, numbers, firsts)]
 
 
 @helper

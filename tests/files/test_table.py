@@ -2,6 +2,7 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -218,3 +219,11 @@ def test_a_polars_column_is_numbered_in_the_order_of_its_first_rows(kind):
     places, distinct = frames.factorize(column, 5, "ids")
     assert (places.tolist(), distinct) == ([0, 1, 2, 0, 1], column[:3].to_list())
     assert frames.grouped(places, np.bincount(places)).tolist() == [0, 3, 1, 4, 2]
+
+
+@given(st.lists(st.integers(-1, 6), max_size=8), st.sampled_from([np.array, pd.Series]))
+def test_integers_are_numbered_as_a_list_of_them_is(items, container):
+    column = container(np.array(items, np.int8))
+    places, distinct = frames.factorize(column, len(items), "ids")
+    assert distinct == list(dict.fromkeys(items)) and list(column) == items
+    assert [distinct[place] for place in places] == items
