@@ -5,7 +5,7 @@ from scipy import stats
 
 import conformal_core as cc
 from conformal_core.inference.draws import uniforms
-from conformal_core.streams.describing import scan
+from conformal_core.streams.describing import scan, step_evidence
 from tests.data import autoregression, real, step
 
 
@@ -96,3 +96,25 @@ def test_bayes_factors_follow_their_formulas(rng, k):
         fit(left, 40 - k) - fit(after @ after, 40 - k) - np.log(1 + (40 - k) / 2) / 2,
     ]
     np.testing.assert_allclose(factors[:, k], expected)
+
+
+def test_the_evidence_of_a_wander_is_its_definition(rng):
+    values, lags = rng.normal(size=40).cumsum(), np.abs(np.arange(40)[:, None] - np.arange(40))
+
+    def log_likelihood(phi, share):
+        inverse = np.linalg.inv(share * phi**lags + (1 - share) * np.eye(40))
+        left = values @ inverse @ values - (inverse @ values).sum() ** 2 / inverse.sum()
+        return (np.linalg.slogdet(inverse)[1] - np.log(inverse.sum()) - 39 * np.log(left)) / 2
+
+    factors = [np.exp(log_likelihood(*one) - log_likelihood(0, 0)) for one in step_evidence.WANDERS]
+    assert step_evidence.weigh_wander(values) == pytest.approx(np.log(np.mean(factors)))
+
+
+def test_the_first_swing_of_a_level_that_wanders_under_noise_is_seldom_a_change(rng):
+    def first_kind(values):
+        return next((alarm.kind for alarm in cc.Monitor().run(values).alarms), None)
+
+    wandering = [autoregression(rng, 0.95, 600) + rng.normal(size=600) for _ in range(200)]
+    stepping = [rng.normal(np.arange(600) >= 100) for _ in range(200)]
+    assert np.mean([first_kind(values) == "dependence" for values in wandering]) > 0.7
+    assert np.mean([first_kind(values) == "level_up" for values in stepping]) > 0.93

@@ -1,11 +1,16 @@
 """Tell a step from the wandering of autocorrelated data, which the eye and ranks confuse."""
 
+import math
+
 import numpy as np
 
+from conformal_core.compiled import helper
 from conformal_core.types import Floats
 
 CORRELATIONS = np.concatenate([[0.0], np.tanh(np.linspace(-1.5, 2.6, 32))])[:, None]
 STEP_VARIANCE = 4.0  # of the prior on a step, in units of the data's own variance
+# A hidden level's coefficient, and its share of the variance.
+WANDERS = np.array([(phi, share) for phi in (0.8, 0.9, 0.95, 0.98) for share in (0.25, 0.5, 0.75)])
 
 
 def weigh_step(values: Floats) -> tuple[float, Floats]:
@@ -37,3 +42,31 @@ def weigh_step(values: Floats) -> tuple[float, Floats]:
     evidence = step.max() + np.log(weights.mean()) - np.logaddexp.reduce(no_step[1:, 0])
 
     return float(evidence), np.concatenate([[0], weights])
+
+
+def weigh_wander(values: Floats) -> float:
+    """The log Bayes factor of a level that wanders under noise, against noise alone."""
+    logs = [_log_likelihood(values, phi, share) for phi, share in WANDERS.tolist()]
+    return float(
+        np.logaddexp.reduce(logs) - math.log(len(logs)) - _log_likelihood(values, 0.0, 0.0)
+    )
+
+
+@helper
+def _log_likelihood(values: Floats, phi: float, share: float) -> float:
+    """Of an autoregression plus noise with unknown mean and variance, by Kalman's filter."""
+    level = level_of_mean = squares = products = weight = log_determinant = 0.0
+    doubt = share
+    for value in values:
+        variance = doubt + 1 - share
+        innovation, mean_term = value - level, 1 - level_of_mean
+        squares += innovation * innovation / variance
+        products += innovation * mean_term / variance
+        weight += mean_term * mean_term / variance
+        log_determinant += math.log(variance)
+        gain = doubt / variance
+        level = phi * (level + gain * innovation)
+        level_of_mean = phi * (level_of_mean + gain * mean_term)
+        doubt = phi * phi * doubt * (1 - gain) + share * (1 - phi * phi)
+    left = squares - products * products / weight + 1e-12
+    return -0.5 * (log_determinant + math.log(weight) + (len(values) - 1) * math.log(left))

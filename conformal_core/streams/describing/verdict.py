@@ -22,7 +22,7 @@ from conformal_core.streams.describing.scan import (
     locate,
     normal_scores,
 )
-from conformal_core.streams.describing.step_evidence import weigh_step
+from conformal_core.streams.describing.step_evidence import weigh_step, weigh_wander
 from conformal_core.streams.patterns import contrasts
 from conformal_core.streams.patterns.contrasts import BRIEF
 from conformal_core.streams.patterns.pattern import Break, Pattern
@@ -62,17 +62,22 @@ def judge(history: Scored, stop: int, breaks: tuple[Break, ...], key: int) -> Ve
     values = values[first - start :]
     if len(moves := np.flatnonzero(values[1:] != values[:-1])) == 1:  # ranks would blur it
         return Verdict(_as_step(np.bincount(moves + 1).astype(float), values).moved(first), True)
+    wander = -math.inf
+    if not breaks and len(values) < BRIEF**2 // 2:  # in more rows, `is_serial` would have seen it
+        wander = weigh_wander(scan.normal) - max(scan.evidences[:DEPENDENCE])
+    if wander > CONVINCING:
+        return Verdict(change, False, start)
     if scan.dependence_throughout > max(CONVINCING - 1, evidence - 1.5 * CONVINCING):
         evidence, weights = weigh_step(figures.standardized(_without_spikes(values)))
         is_open = abs(evidence - CONVINCING) < CONVINCING and len(values) < 4 * BRIEF
         if evidence < CONVINCING:
             return Verdict(change, False, start, is_open)
-        return Verdict(_as_step(weights, values).moved(first), True, None, is_open)
+        return Verdict(_as_step(weights, values).moved(first), True, None, is_open or wander > 0)
     if scan.evidence(DEPENDENCE) > max(evidence, 0) + CONVINCING / 2:
         onset = Change(*scan.locate(DEPENDENCE), "dependence").moved(first)
         return Verdict(onset, False, onset.position)
     change = change._replace(kind="other") if evidence < -CONVINCING else change
-    return Verdict(figures.sized(change.moved(-first), values).moved(first), True)
+    return Verdict(figures.sized(change.moved(-first), values).moved(first), True, None, wander > 0)
 
 
 def judge_against_training(
