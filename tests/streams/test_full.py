@@ -50,7 +50,7 @@ def test_the_ratio_is_as_defined(members):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"memory": 64}, {"taxonomy": "label"}, {"measure": FromTheMean()}]
+    "options", [{}, {"memory": 64}, {"taxonomy": "label"}, {"measure": FromTheMean(), "memory": 64}]
 )
 def test_p_values_are_uniform_and_independent_on_exchangeable_rows(rng, options):
     found = []
@@ -62,6 +62,14 @@ def test_p_values_are_uniform_and_independent_on_exchangeable_rows(rng, options)
     p = np.ravel(found)
     assert stats.kstest(p, "uniform").pvalue > 0.01
     assert abs(np.corrcoef(p[1:], p[:-1])[0, 1]) < 0.04
+
+
+def test_ranking_within_labels_is_blind_to_their_shares(rng):
+    labels = rng.random(600) < np.where(np.arange(600) < 400, 0.1, 0.9)
+    values = rng.normal(10 * labels)
+    assert cc.Monitor(FromTheMean(), taxonomy="pooled").run(values, labels).alarms
+    monitor = cc.Monitor(FromTheMean(), taxonomy="label", restart=False)
+    assert abs(monitor.run(values, labels).p_values[400:500].mean() - 0.5) < 0.15
 
 
 def test_labels_that_stop_following_their_rows_raise_one_alarm(rng):
