@@ -42,6 +42,17 @@ def test_tracks_that_are_cut_off_once_decided():
     assert 0.03 < in_use(4, live=1, cut_off=True)["overall_error"] < 0.052
 
 
+def test_tracks_that_get_shorter_as_they_are_decided_sooner_are_no_drift(rng):
+    classifier = cc.TrackClassifier(README)
+    for name, (track, label) in enumerate(zip(*birds(rng, 1200), strict=True)):
+        for value in track + rng.normal(0, 0.7):
+            if len(classifier.observe(name, value).labels) < 2:
+                break
+        classifier.end(name)
+        classifier.feedback(name, label)
+    assert classifier.alarms == []
+
+
 def test_a_few_audits_keep_the_unflagged_classes_error():
     found = in_use(10, tracks=800, flagged=0, labelled=0.05)
     assert found["error:1"] < 0.06 and found["error:0"] < 0.03
