@@ -115,6 +115,12 @@ def grouped(places: Ints, sizes: Ints) -> Ints:
     return order
 
 
+def rows_by_place(rows: Ints, places: Ints, count: int) -> list[Ints]:
+    """For each of `count` places, those of the rows that have it, in their order."""
+    sizes = np.bincount(places, minlength=count)
+    return np.split(rows[grouped(places, sizes)], sizes.cumsum()[:-1])
+
+
 @helper
 def _counting_sort(places: Ints, starts: Ints, order: Ints) -> None:
     for row in range(len(places)):

@@ -195,8 +195,10 @@ def _json_array(stream: Any, options: Options) -> Source:
 def _json_lines(
     first: list[str], blocks: Iterator[str], again: Callable[[], Iterator[str]] | None
 ) -> Source:
-    sample = list(_records("".join(first), 1)[0].values())
-    names = _keys(sample)
+    found, faults = _records("".join(first), 1)
+    if faults and not found:
+        raise faults[0]
+    names = _keys(sample := list(found.values()))
 
     def pieces(columns: list[int]) -> Iterator[Piece]:
         line = 1
@@ -215,8 +217,6 @@ def _json_lines(
         names[:] = _keys(itertools.chain(sample, later))
         return names
 
-    if not sample and (faults := _records("".join(first), 1)[1]):
-        raise faults[0]
     return Source(
         names,
         pieces,

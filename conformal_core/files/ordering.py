@@ -30,9 +30,7 @@ class Timed(NamedTuple):
         return {key: size for key, size in zip(self.keys, sizes, strict=True) if size}
 
     def by_stream(self, rows: Ints) -> dict[Any, Ints]:
-        streams = self.streams[rows]
-        sizes = np.bincount(streams, minlength=len(self.keys))
-        parts = np.split(rows[frames.grouped(streams, sizes)], sizes.cumsum()[:-1])
+        parts = frames.rows_by_place(rows, self.streams[rows], len(self.keys))
         return {key: own for key, own in zip(self.keys, parts, strict=True) if len(own)}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from conformal_core.data.recent import Recent
+from conformal_core.files.hashes import count_distinct
 from conformal_core.types import ConformalError, Floats, Ints, counted
 
 KEPT = 2**20  # rows, by four bytes each
@@ -80,7 +81,7 @@ class Seen(NamedTuple):
                 "to tell whether they are the same rows. Pass --time from the first run on."
             )
         is_known = np.isin(rows, self.hashes.values)
-        is_varied = len(np.unique(self.hashes.values)) > 0.98 * self.hashes.size
+        is_varied = count_distinct(self.hashes.values) > 0.98 * self.hashes.size
         is_mixed = is_varied and is_known.sum() > 20 + 0.2 * min(len(rows), self.hashes.size)
         if is_mixed or (
             is_same

@@ -92,9 +92,8 @@ def _allocate(capacity: int, categories: int) -> Tree:
     leaves = capacity // (LEAF // 2)
     rows = leaves + 2 * leaves // (FAN // 2 - 1) + 3 * categories + 4
     memory = np.empty(rows * LEAF + 8)
-    aligned = (
-        -memory.__array_interface__["data"][0] % 64 // 8
-    )  # a row that straddles cache lines is slower to scan
+    # A row that straddles cache lines is slower to scan.
+    aligned = -memory.__array_interface__["data"][0] % 64 // 8
     return Tree(
         scores=np.empty(capacity),
         categories=np.empty(capacity, np.uint16 if categories <= 2**16 else np.uint32),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from conformal_core.data import frames
 from conformal_core.data.observations import Observations
 from conformal_core.inference.draws import random_key
 from conformal_core.types import Floats, Ints
@@ -33,9 +34,8 @@ def split(batch: Observations, part: slice) -> Iterator[tuple[Any, Ints | slice]
         yield None, rows
         return
     places, distinct = batch.keys
-    rows = rows[places[rows].astype(np.min_scalar_type(len(distinct))).argsort(kind="stable")]
-    for own in np.split(rows, np.flatnonzero(np.diff(places[rows])) + 1):
-        yield distinct[places[own[0]]], own
+    parts = frames.rows_by_place(rows, places[rows], len(distinct))
+    yield from ((key, own) for key, own in zip(distinct, parts, strict=True) if len(own))
 
 
 def gather(parts: list[tuple[Ints | slice, Floats]], rows: int, columns: int) -> Floats:

@@ -220,9 +220,8 @@ class Pipeline:
 
     def _categories(self, known: Categories, tracks: Tracks) -> tuple[Categories, Ints]:
         if (taxonomy := self.config.taxonomy) is None:
-            return known, ZEROS[:size] if (size := len(tracks)) <= len(ZEROS) else np.zeros(
-                size, int
-            )
+            size = len(tracks)
+            return known, ZEROS[:size] if size <= len(ZEROS) else np.zeros(size, int)
         return known.assign(taxonomy, tracks, tracks.labels)
 
     def _awaits_labels(self, watcher: Watcher) -> bool:

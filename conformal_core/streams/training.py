@@ -146,10 +146,9 @@ class Training:
     @functools.cached_property
     def _rows_by_key(self) -> dict[Any, Ints]:
         assert self.keys is not None
-        order, sizes = self.keys.places.argsort(kind="stable"), np.bincount(self.keys.places)
-        return dict(
-            zip(map(_code, self.keys.distinct), np.split(order, sizes.cumsum()[:-1]), strict=True)
-        )
+        places, distinct = self.keys
+        parts = frames.rows_by_place(np.arange(len(places)), places, len(distinct))
+        return dict(zip(map(_code, distinct), parts, strict=True))
 
     def rows_of(self, key: Any) -> Ints:
         """A stream's own rows, or all of them if train has no keys."""

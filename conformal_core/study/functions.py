@@ -21,7 +21,7 @@ from conformal_core.study.interfaces import (
     Stream,
     TrackSet,
 )
-from conformal_core.types import Bools, Ints, name_of
+from conformal_core.types import Bools, ConformalError, Ints, name_of
 
 
 @attrs.frozen
@@ -84,6 +84,11 @@ def title(plugin: Any) -> str:
     if is_function(own):
         return str(getattr(getattr(own, "func", own), "__name__", type(own).__name__))
     return name_of(own if isinstance(own, type) else type(own))
+
+
+def blamed(kind: str, plugin: Any, error: Exception) -> ConformalError:
+    cause = str(error) if isinstance(error, ConformalError) else repr(error)
+    return ConformalError(f'{kind} "{title(plugin)}": {cause}')
 
 
 def parameters(plugin: Any) -> dict[str, inspect.Parameter]:

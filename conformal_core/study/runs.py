@@ -12,7 +12,7 @@ from conformal_core.data import frames
 from conformal_core.inference.draws import random_key
 from conformal_core.study import stream_runs, track_runs
 from conformal_core.study.delivery import Delivery
-from conformal_core.study.functions import title
+from conformal_core.study.functions import blamed
 from conformal_core.study.interfaces import Metric, Ratio, Scenario, Stream, TrackSet
 from conformal_core.types import ConformalError
 
@@ -40,7 +40,7 @@ def draw(scenario: Scenario, seed: int) -> Stream | TrackSet:
             return track_runs.checked(drawn)
         raise ConformalError(f"it must return a Stream or a TrackSet, not {drawn!r:.60}.")
     except Exception as error:
-        raise _blamed("Scenario", scenario, error) from error
+        raise blamed("Scenario", scenario, error) from error
 
 
 def run_batch(job: Job, seeds: Sequence[int]) -> list[Row]:
@@ -100,10 +100,5 @@ def figures_of(metrics: dict[str, Metric], outcome: Any) -> Row:
                     number = int(value) if isinstance(value, int | np.bool_) else float(value)
                     row[name if label is None else f"{name}:{label}"] = number
         except Exception as error:
-            raise _blamed("Metric", metric, error) from error
+            raise blamed("Metric", metric, error) from error
     return row
-
-
-def _blamed(kind: str, plugin: Any, error: Exception) -> ConformalError:
-    cause = str(error) if isinstance(error, ConformalError) else repr(error)
-    return ConformalError(f'{kind} "{title(plugin)}": {cause}')

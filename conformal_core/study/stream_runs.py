@@ -10,7 +10,7 @@ from conformal_core.plugin import specs
 from conformal_core.plugin.parameters import as_number
 from conformal_core.streams.monitor import Monitor
 from conformal_core.streams.settings import MonitorSettings
-from conformal_core.study.functions import title
+from conformal_core.study.functions import blamed
 from conformal_core.study.interfaces import Context, Detector, Stream, StreamOutcome
 from conformal_core.study.stopwatch import Stopwatch
 from conformal_core.types import ConformalError, Ints
@@ -123,8 +123,7 @@ def _detect(stream: Stream, detector: Detector, seed: int) -> StreamOutcome:
             found = list(found)
         alarms = rows[_as_rows(found, len(rows))]
     except Exception as error:
-        cause = str(error) if isinstance(error, ConformalError) else repr(error)
-        raise ConformalError(f'Detector "{title(detector)}": {cause}') from error
+        raise blamed("Detector", detector, error) from error
     raised = None if detector.is_offline else alarms
     return StreamOutcome(stream, raised, alarms, seconds=watch.seconds)
 

@@ -70,7 +70,8 @@ def run(drawn: TrackSet, delivery: Delivery, settings: Row, seed: int) -> tuple[
     classifier = None
     with Stopwatch() as watch:
         if "predictor" in settings:
-            labels, answers = ordered(set(train.labels)), _predicted(train, test, settings, seed)
+            labels = ordered(set(train.labels))
+            answers = _predicted(train, test, labels, settings, seed)
         else:
             classifier = _classifier(drawn, train, settings, seed)
             labels, share = classifier.labels, delivery.labelled
@@ -157,8 +158,7 @@ def _model(settings: Row) -> Any:
         raise ConformalError(f"{error}.") from error
 
 
-def _predicted(train: Part, test: Part, settings: Row, seed: int) -> Answers:
-    labels = ordered(set(train.labels))
+def _predicted(train: Part, test: Part, labels: list[Any], settings: Row, seed: int) -> Answers:
     truth = np.array([labels.index(label) for label in train.labels])
     train.tracks.seed = random_key(seed, "fitting") % 2**32
     epsilon, shape = settings.get("epsilon", EPSILON), (len(test.labels), len(labels))

@@ -1,5 +1,6 @@
 """A batch's rates by class, with intervals, beside those of Wald's test alone."""
 
+import itertools
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -54,11 +55,10 @@ def wald_test(measure: NonconformityMeasure) -> Any:
 def sprt_errors(measure: NonconformityMeasure, tracks: Tracks, truth: Ints) -> Bools:
     """Where Wald's test alone decides wrongly."""
     test, is_wrong = wald_test(measure), np.zeros(len(tracks), bool)
-    blocks = tracks.offsets[:-1] // AT_ONCE
-    for chosen in np.split(np.arange(len(tracks)), np.flatnonzero(np.diff(blocks)) + 1):
-        if len(chosen):
-            own = evidence_of(test, tracks.select(chosen)).own(truth[chosen])
-            is_wrong[chosen] = (own.truth >= 0) & own.decided & (own.final > 0)
+    starts = np.flatnonzero(np.diff(tracks.offsets[:-1] // AT_ONCE, prepend=-1)).tolist()
+    for start, stop in itertools.pairwise([*starts, len(tracks)]):
+        own = evidence_of(test, tracks.part(start, stop)).own(truth[start:stop])
+        is_wrong[start:stop] = (own.truth >= 0) & own.decided & (own.final > 0)
     return is_wrong
 
 

@@ -85,12 +85,12 @@ def judge_against_training(
 ) -> Verdict:
     """For a first crossing, where the scores before position 0 are shuffled training rows."""
     found, normal = judge(history, stop, breaks, key), normal_scores(*history, key)
-    position, first, last = (max(one, 0) for one in found.change[:3])
-    change, live = found.change._replace(position=position, first=first, last=last), normal[-stop:]
-    if change.sort in ("dependence", "trend") and stop - position < BRIEF:  # too few rows to say
+    change, live = found.change, normal[-stop:]
+    is_recent = stop - max(change.position, 0) < BRIEF
+    if change.sort in ("dependence", "trend") and is_recent:  # too few rows to say
         change = Scan(*history, key).change().moved(stop - len(history.scores))
-        position, first, last = (max(one, 0) for one in change[:3])
-        change = change._replace(position=position, first=first, last=last)
+    position, first, last = (max(one, 0) for one in change[:3])
+    change = change._replace(position=position, first=first, last=last)
     if change.kind == "dependence":
         return Verdict(change, False, position)
     if stop >= BRIEF / 2 and is_serial(live, np.array([0, position, stop])):

@@ -16,8 +16,6 @@ class FittedEstimators:
     def __init__(
         self, estimator: Any, tracks: cc.Tracks, labels: cc.Ints, checkpoints: cc.Ints
     ) -> None:
-        from sklearn.base import clone
-
         from conformal_plugins.likelihoods.estimators import names_of, seeded
 
         modules = {kind.__module__.partition(".")[0] for kind in type(estimator).__mro__}
@@ -27,9 +25,7 @@ class FittedEstimators:
         for place in reversed(range(len(checkpoints))):
             given = self._inputs(tracks, np.arange(len(tracks)), place)
             try:
-                self.models[place] = clone(seeded(estimator, tracks.seed)).fit(
-                    given, self.names[labels]
-                )
+                self.models[place] = seeded(estimator, tracks.seed).fit(given, self.names[labels])
             except ValueError:
                 if not self.models:
                     raise

@@ -82,9 +82,9 @@ def log_odds(
         logits = features.products(near, model[f"duals {place}"]) + model[f"intercepts {place}"]
         logits += features.products(shares[chosen, place], model[f"linear {place}"])
         logits += model[f"normal {place}"] * _summed(densities, offsets, checkpoints[place])[chosen]
-        shifted = np.exp(logits - logits.max(axis=1, keepdims=True))
-        others = features.products(shifted, 1 - np.eye(logits.shape[1]))
-        found[place] = np.log(others + 1e-300) - (logits - logits.max(axis=1, keepdims=True))
+        logits -= logits.max(axis=1, keepdims=True)
+        others = features.products(np.exp(logits), 1 - np.eye(logits.shape[1]))
+        found[place] = np.log(others + 1e-300) - logits
     return found
 
 

@@ -102,7 +102,7 @@ class Prefixes(cc.AnytimeMeasure):
         if (key := ("prefixes", id(self))) not in tracks.shared:
             edges = itertools.pairwise([*range(0, len(tracks), AT_ONCE), len(tracks)])
             tracks.shared[key] = np.concatenate(
-                [self._scored(tracks.select(np.arange(*edge))) for edge in edges]
+                [self._scored(tracks.part(*edge)) for edge in edges]
             )
         return np.asarray(tracks.shared[key])
 

@@ -51,6 +51,11 @@ def changes_of(change: int | None, changes: tuple[int, ...], length: int) -> lis
     return found
 
 
+def check_size(tracks: int, length: int) -> None:
+    if tracks * length > MOST_VALUES:
+        raise cc.ConformalError(f"tracks · length is at most {MOST_VALUES:,}.")
+
+
 def loaded(read: Callable[[Any], Any]) -> Any:
     """What a scenario reads when it is built. It travels along, so workers need no files."""
     return attrs.field(init=False, eq=False, repr=False, default=attrs.Factory(read, True))

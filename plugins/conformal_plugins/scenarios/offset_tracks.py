@@ -25,8 +25,7 @@ class OffsetTracks(study.Scenario):
     shift: float = cc.number(0.0)
 
     def __attrs_post_init__(self) -> None:
-        if self.tracks * self.length > fields.MOST_VALUES:
-            raise cc.ConformalError(f"tracks · length is at most {fields.MOST_VALUES:,}.")
+        fields.check_size(self.tracks, self.length)
 
     def draw(self, rng: np.random.Generator) -> study.TrackSet:
         count, others = self.tracks, self.classes - 1

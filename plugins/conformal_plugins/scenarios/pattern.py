@@ -6,7 +6,7 @@ import numpy as np
 
 import conformal_core as cc
 from conformal_core import study
-from conformal_plugins.scenarios.fields import MOST_VALUES, autoregression
+from conformal_plugins.scenarios.fields import MOST_VALUES, autoregression, changes_of
 
 Rng = np.random.Generator
 
@@ -98,8 +98,8 @@ class Pattern(study.Scenario):
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.family, str) or self.family not in FAMILIES:
             raise cc.ConformalError(f"family must be one of {', '.join(FAMILIES)}.")
-        if self.step and self.change >= self.length:
-            raise cc.ConformalError(f"change ({self.change}) must be below length ({self.length}).")
+        if self.step:
+            changes_of(self.change, (), self.length)
 
     def draw(self, rng: Rng) -> study.Stream:
         draw, noise, unit = FAMILIES[self.family]

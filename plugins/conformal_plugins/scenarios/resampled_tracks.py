@@ -30,8 +30,7 @@ class ResampledTracks(study.Scenario):
     pools: list[cc.Floats] = fields.loaded(lambda self: self._pools())
 
     def __attrs_post_init__(self) -> None:
-        if self.tracks * self.length > fields.MOST_VALUES:
-            raise cc.ConformalError(f"tracks · length is at most {fields.MOST_VALUES:,}.")
+        fields.check_size(self.tracks, self.length)
 
     @classmethod
     def example(cls) -> Self:

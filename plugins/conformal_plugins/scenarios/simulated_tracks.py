@@ -40,8 +40,7 @@ class SimulatedTracks(study.Scenario):
             raise cc.ConformalError("shares must have one weight for each label.")
         if bool(self.after) != bool(self.change):
             raise cc.ConformalError("after and change go together.")
-        if self.tracks * self.length[1] > fields.MOST_VALUES:
-            raise cc.ConformalError(f"tracks · length is at most {fields.MOST_VALUES:,}.")
+        fields.check_size(self.tracks, self.length[1])
 
     @classmethod
     def example(cls) -> Self:
